@@ -1,0 +1,139 @@
+// Package disk owns the one interface through which storage reaches a file
+// system, and its implementation on the operating system's.
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// FS is a file system. A missing file is fs.ErrNotExist and a full disk is
+// syscall.ENOSPC. Creating, renaming or removing a file is durable only once
+// its directory has been synced.
+type FS interface {
+	// Create makes an empty file, replacing any other of that name.
+	Create(path string) (File, error)
+	// Open opens an existing file for reading and writing.
+	Open(path string) (File, error)
+	Size(path string) (int64, error)
+	Remove(path string) error
+	// Rename moves a file or a directory in one step.
+	Rename(from, to string) error
+	// MkdirAll makes a directory and its parents, durably.
+	MkdirAll(dir string) error
+	// List returns the names in a directory, sorted.
+	List(dir string) ([]string, error)
+	SyncDir(dir string) error
+	// Free returns how many more bytes fit on the disk that holds dir.
+	Free(dir string) (int64, error)
+}
+
+// File is an open file, safe for concurrent use.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	// Allocate grows the file to size, so that writes within it find space.
+	Allocate(size int64) error
+	// Sync makes the contents and the size durable.
+	Sync() error
+}
+
+// IsFull reports whether err means that the disk, or the user's share of it, is full.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// OS is the operating system's file system.
+type OS struct{}
+
+type osFile struct{ *os.File }
+
+func openFile(path string, flags int) (File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{f}, nil
+}
+
+// Create implements FS.
+func (OS) Create(path string) (File, error) { return openFile(path, os.O_CREATE|os.O_TRUNC) }
+
+// Open implements FS.
+func (OS) Open(path string) (File, error) { return openFile(path, 0) }
+
+// Size implements FS.
+func (OS) Size(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+// Remove implements FS.
+func (OS) Remove(path string) error { return os.Remove(path) }
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+// MkdirAll implements FS.
+func (o OS) MkdirAll(dir string) error {
+	dir = filepath.Clean(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := o.MkdirAll(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return o.SyncDir(filepath.Dir(dir))
+}
+
+// List implements FS.
+func (OS) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name()
+	}
+	return names, err
+}
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// Free implements FS.
+func (OS) Free(dir string) (int64, error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(dir, &stat); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // the types differ by platform
+}
+
+// fillWithZeros is Allocate for file systems that cannot set space aside unwritten.
+func (f osFile) fillWithZeros(size int64) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	zeros := make([]byte, 1<<20)
+	for at := info.Size(); at < size && err == nil; at += int64(len(zeros)) {
+		_, err = f.WriteAt(zeros[:min(int64(len(zeros)), size-at)], at)
+	}
+	return err
+}
