@@ -1,0 +1,156 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+const root = "/api/v1"
+
+func queuePath(name string) string   { return root + "/queues/" + segment(name) }
+func addressPath(name string) string { return root + "/addresses/" + segment(name) }
+func nodePath(name string) string    { return root + "/nodes/" + segment(name) }
+
+// Cluster returns the cluster's id and members.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	return call[Cluster](ctx, c, http.MethodGet, root+"/cluster", nil)
+}
+
+// Queues returns every queue, in order of name.
+func (c *Client) Queues(ctx context.Context) ([]Queue, error) {
+	return gather(ctx, c, "/queues", func(p QueuePage) ([]Queue, string) { return p.Queues, p.Next })
+}
+
+// Queue returns one queue.
+func (c *Client) Queue(ctx context.Context, name string) (Queue, error) {
+	return call[Queue](ctx, c, http.MethodGet, queuePath(name), nil)
+}
+
+// DeclareQueue creates a durable queue, unless the same queue exists.
+func (c *Client) DeclareQueue(ctx context.Context, name string, spec QueueSpec) (Queue, error) {
+	return call[Queue](ctx, c, http.MethodPut, queuePath(name), spec)
+}
+
+// DeleteQueue deletes a queue with its messages, and detaches its consumers.
+func (c *Client) DeleteQueue(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodDelete, queuePath(name), nil)
+	return err
+}
+
+// PurgeQueue removes a queue's messages.
+func (c *Client) PurgeQueue(ctx context.Context, name string) (Purge, error) {
+	return call[Purge](ctx, c, http.MethodPost, queuePath(name)+"/purge", nil)
+}
+
+// VerifyQueue compares a queue's replicas.
+func (c *Client) VerifyQueue(ctx context.Context, name string) (Verification, error) {
+	return call[Verification](ctx, c, http.MethodPost, queuePath(name)+"/verify", nil)
+}
+
+// Addresses returns every address, in order of name.
+func (c *Client) Addresses(ctx context.Context) ([]Address, error) {
+	return gather(ctx, c, "/addresses", func(p AddressPage) ([]Address, string) { return p.Addresses, p.Next })
+}
+
+// Address returns one address.
+func (c *Client) Address(ctx context.Context, name string) (Address, error) {
+	return call[Address](ctx, c, http.MethodGet, addressPath(name), nil)
+}
+
+// DeclareAddress creates an address, or adds routing types to it.
+func (c *Client) DeclareAddress(ctx context.Context, name string, spec AddressSpec) (Address, error) {
+	return call[Address](ctx, c, http.MethodPut, addressPath(name), spec)
+}
+
+// DeleteAddress deletes an address that has no queues.
+func (c *Client) DeleteAddress(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodDelete, addressPath(name), nil)
+	return err
+}
+
+// DrainNode starts moving a node's replicas to the other nodes.
+func (c *Client) DrainNode(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodPut, nodePath(name)+"/drain", nil)
+	return err
+}
+
+// UndrainNode lets a drained node hold replicas again.
+func (c *Client) UndrainNode(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodDelete, nodePath(name)+"/drain", nil)
+	return err
+}
+
+// RemoveNode takes a node out of the cluster for good.
+func (c *Client) RemoveNode(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodDelete, nodePath(name), nil)
+	return err
+}
+
+// ApplyOptions say how a topology is applied.
+type ApplyOptions struct {
+	// DryRun only reports the changes.
+	DryRun bool
+	// Prune also removes what earlier files declared and this one lacks.
+	Prune bool
+}
+
+// Apply applies a topology in its YAML form, all or nothing.
+func (c *Client) Apply(ctx context.Context, yaml []byte, o ApplyOptions) (Applied, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	path := fmt.Sprintf("%s/topology?dry_run=%t&prune=%t", root, o.DryRun, o.Prune)
+	return decode[Applied](c.stream(ctx, http.MethodPost, path, "application/yaml", bytes.NewReader(yaml)))
+}
+
+// Export returns the cluster's topology as YAML.
+func (c *Client) Export(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	body, err := c.stream(ctx, http.MethodGet, root+"/topology", "", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	yaml, err := io.ReadAll(io.LimitReader(body, maxAnswerBytes+1))
+	if err == nil && len(yaml) > maxAnswerBytes {
+		err = fmt.Errorf("the topology is larger than %d bytes", maxAnswerBytes)
+	}
+	return yaml, err
+}
+
+// Backup returns a stream in the format of package backup. The caller closes it.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	return c.stream(ctx, http.MethodGet, root+"/backup", "", nil)
+}
+
+// Restore loads a stream that Backup returned.
+func (c *Client) Restore(ctx context.Context, backup io.Reader) (Restored, error) {
+	return decode[Restored](c.stream(ctx, http.MethodPost, root+"/restore", "application/octet-stream", backup))
+}
+
+// Partition sets the links that a node started for a drill pretends are cut.
+func (c *Client) Partition(ctx context.Context, p Partition) error {
+	_, err := call[nothing](ctx, c, http.MethodPut, "/debug/partition", p)
+	return err
+}
+
+// gather reads every page of a list.
+func gather[Page, Item any](ctx context.Context, c *Client, path string, open func(Page) ([]Item, string)) ([]Item, error) {
+	all := []Item{}
+	for after := ""; ; {
+		page, err := call[Page](ctx, c, http.MethodGet, root+path+"?after="+url.QueryEscape(after), nil)
+		if err != nil {
+			return nil, err
+		}
+		items, next := open(page)
+		all = append(all, items...)
+		if next <= after {
+			return all, nil
+		}
+		after = next
+	}
+}

@@ -1,0 +1,145 @@
+// Package api owns the JSON that the HTTP API speaks, and a client for it. It
+// imports nothing else of Pontoon's, so that a client links none of the broker.
+package api
+
+// The values of Node.State.
+const (
+	NodeUp   = "up"
+	NodeDown = "down"
+)
+
+// Cluster answers GET /api/v1/cluster.
+type Cluster struct {
+	ID    string `json:"id"`
+	Nodes []Node `json:"nodes"`
+}
+
+// Node is one member, as the answering node sees it.
+type Node struct {
+	Name           string `json:"name"`
+	State          string `json:"state"`
+	ClusterAddress string `json:"cluster_address,omitempty"`
+	AMQPAddress    string `json:"amqp_address,omitempty"`
+	Draining       bool   `json:"draining"`
+	// Replicas counts the queues that keep a copy on this node.
+	Replicas int `json:"replicas"`
+}
+
+// Queue answers GET /api/v1/queues/{name}.
+type Queue struct {
+	Name        string    `json:"name"`
+	Address     string    `json:"address"`
+	RoutingType string    `json:"routing_type"`
+	Filter      string    `json:"filter,omitempty"`
+	Durable     bool      `json:"durable"`
+	Leader      string    `json:"leader"`
+	Replicas    []Replica `json:"replicas"`
+	Ready       int       `json:"ready"`
+	InFlight    int       `json:"in_flight"`
+	Scheduled   int       `json:"scheduled"`
+	Consumers   int       `json:"consumers"`
+	Bytes       int64     `json:"bytes"`
+	Enqueued    uint64    `json:"enqueued"`
+	Removed     uint64    `json:"removed"`
+	// Error is set when no leader answered. The counts are then unknown.
+	Error string `json:"error,omitempty"`
+}
+
+// Messages counts what the queue holds, in any state.
+func (q Queue) Messages() int { return q.Ready + q.InFlight + q.Scheduled }
+
+// Replica is one copy of a queue.
+type Replica struct {
+	Node string `json:"node"`
+	// Current means a voter that is up and caught up, in a group with no
+	// membership change under way.
+	Current bool `json:"current"`
+}
+
+// QueuePage answers GET /api/v1/queues.
+type QueuePage struct {
+	Queues []Queue `json:"queues"`
+	// Next is the value of ?after= for the next page; empty on the last.
+	Next string `json:"next"`
+}
+
+// QueueSpec is the body of PUT /api/v1/queues/{name}. Every field is optional.
+type QueueSpec struct {
+	Address     string `json:"address,omitempty"`
+	RoutingType string `json:"routing_type,omitempty"`
+	Filter      string `json:"filter,omitempty"`
+}
+
+// Purge answers POST /api/v1/queues/{name}/purge.
+type Purge struct {
+	Purged int `json:"purged"`
+}
+
+// Verification answers POST /api/v1/queues/{name}/verify.
+type Verification struct {
+	Queue string `json:"queue"`
+	// Agree is true when every replica answered, with one digest at one index.
+	Agree    bool     `json:"agree"`
+	Replicas []Digest `json:"replicas"`
+}
+
+// Digest sums up one replica's state and message bodies at a log index.
+type Digest struct {
+	Node   string `json:"node"`
+	Index  uint64 `json:"index"`
+	Digest string `json:"digest"`
+	Error  string `json:"error,omitempty"`
+}
+
+// Address answers GET /api/v1/addresses/{name}.
+type Address struct {
+	Name         string   `json:"name"`
+	RoutingTypes []string `json:"routing_types"`
+	Queues       []string `json:"queues"`
+}
+
+// AddressPage answers GET /api/v1/addresses.
+type AddressPage struct {
+	Addresses []Address `json:"addresses"`
+	Next      string    `json:"next"`
+}
+
+// AddressSpec is the body of PUT /api/v1/addresses/{name}.
+type AddressSpec struct {
+	RoutingTypes []string `json:"routing_types,omitempty"`
+}
+
+// Applied answers POST /api/v1/topology.
+type Applied struct {
+	DryRun  bool     `json:"dry_run"`
+	Changes []Change `json:"changes"`
+}
+
+// Change is one difference between a topology file and the cluster.
+type Change struct {
+	Action string `json:"action"`
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Restored answers POST /api/v1/restore.
+type Restored struct {
+	Queues   int   `json:"queues"`
+	Messages int64 `json:"messages"`
+}
+
+// Partition is the body of PUT /debug/partition, which exists only on nodes
+// started for a drill.
+type Partition struct {
+	// Drop names the nodes to which nothing is sent from now on.
+	Drop []string `json:"drop"`
+}
+
+// Error is the body of every answer with a status of 400 or above.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }

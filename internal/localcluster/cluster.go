@@ -1,0 +1,307 @@
+// Package localcluster owns clusters of real node processes on loopback: it
+// starts, stops and breaks them for `pontoon dev`, `pontoon drill` and tests.
+// It needs no root, and no node outlives the process that started it.
+//
+// It sees a node only as an operator would, through flags, signals and HTTP.
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"pontoon/internal/api"
+)
+
+// Config describes a cluster.
+type Config struct {
+	// Binary is the path of the pontoon executable.
+	Binary string
+	// Dir holds each node's data directory and log.
+	Dir string
+	// Nodes is how many nodes found the cluster.
+	Nodes int
+	// AMQPPort and HTTPPort are the first node's; later nodes count up from
+	// them. Zero picks free ports.
+	AMQPPort, HTTPPort int
+	// Password, if set, is that of the user "admin".
+	Password string
+	// AllowFaults lets Cut and Isolate work.
+	AllowFaults bool
+	// Args and Env are added to every node's flags and environment.
+	Args, Env []string
+}
+
+// Cluster is a set of nodes, named node1, node2 and so on.
+type Cluster struct {
+	cfg Config
+
+	mu      sync.Mutex
+	nodes   []*Node
+	crashes []error
+}
+
+// New claims ports for the founding nodes, and starts none. Close releases them.
+func New(cfg Config) (*Cluster, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	c := &Cluster{cfg: cfg}
+	for range cfg.Nodes {
+		if _, err := c.Add(); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Add makes one more node, which joins the cluster when started.
+func (c *Cluster) Add() (*Node, error) {
+	ports, err := claimBlock()
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cfg.AMQPPort != 0 {
+		ports.amqp = loopback(c.cfg.AMQPPort + len(c.nodes))
+	}
+	if c.cfg.HTTPPort != 0 {
+		ports.http = loopback(c.cfg.HTTPPort + len(c.nodes))
+	}
+	if err := checkFree(ports.amqp, ports.http); err != nil {
+		ports.claim.Close()
+		return nil, err
+	}
+	name := fmt.Sprint("node", len(c.nodes)+1)
+	n := &Node{
+		Name: name, AMQPAddr: ports.amqp, HTTPAddr: ports.http, ClusterAddr: ports.cluster,
+		DataDir: filepath.Join(c.cfg.Dir, name), LogFile: filepath.Join(c.cfg.Dir, name+".log"),
+		cluster: c, ports: ports,
+	}
+	c.nodes = append(c.nodes, n)
+	return n, nil
+}
+
+// seeds returns the addresses that n joins through. A founder that is still
+// alone with its peers lists them all; later, any running member will do, and
+// listing more than the founders would be refused.
+func (c *Cluster) seeds(n *Node) []string {
+	nodes := c.Nodes()
+	if len(nodes) == 1 {
+		return nil
+	}
+	if len(nodes) > c.cfg.Nodes {
+		running := slices.DeleteFunc(slices.Clone(nodes), func(m *Node) bool { return m == n || !m.Running() })
+		if len(running) > 0 {
+			nodes = running
+		}
+	}
+	return each(nodes[:min(len(nodes), c.cfg.Nodes)], func(m *Node) string { return m.ClusterAddr })
+}
+
+// Nodes returns every node, running or not.
+func (c *Cluster) Nodes() []*Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.nodes)
+}
+
+// Node returns the node with that name, or nil.
+func (c *Cluster) Node(name string) *Node {
+	for _, n := range c.Nodes() {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nil
+}
+
+// Others returns every node but the given ones.
+func (c *Cluster) Others(but ...*Node) []*Node {
+	return slices.DeleteFunc(c.Nodes(), func(n *Node) bool { return slices.Contains(but, n) })
+}
+
+func (c *Cluster) awake() []*Node {
+	return slices.DeleteFunc(c.Nodes(), func(n *Node) bool { return !n.awake() })
+}
+
+// URLs returns every node's AMQP URL.
+func (c *Cluster) URLs() []string { return each(c.Nodes(), (*Node).URL) }
+
+// APIURLs returns every node's HTTP URL.
+func (c *Cluster) APIURLs() []string { return each(c.Nodes(), (*Node).APIURL) }
+
+// API returns a client that asks whichever node is ready, trying first those
+// that are now running and not paused.
+func (c *Cluster) API() *api.Client {
+	awake := c.awake()
+	return c.client(append(awake, c.Others(awake...)...)...)
+}
+
+func (c *Cluster) client(nodes ...*Node) *api.Client {
+	client, err := api.NewClient(each(nodes, (*Node).APIURL), api.Options{User: "admin", Password: c.cfg.Password})
+	if err != nil {
+		panic(err) // the URLs are our own
+	}
+	return client
+}
+
+// Start starts every node that is not running, and waits until all are ready.
+func (c *Cluster) Start(ctx context.Context) error {
+	for _, n := range c.Nodes() {
+		if n.Running() {
+			continue
+		}
+		if err := n.Start(); err != nil {
+			return err
+		}
+	}
+	return c.WaitReady(ctx)
+}
+
+// WaitReady waits until every node that is running and not paused is ready.
+func (c *Cluster) WaitReady(ctx context.Context) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	var wg sync.WaitGroup
+	var first error
+	var once sync.Once
+	for _, n := range c.awake() {
+		wg.Go(func() {
+			if err := n.WaitReady(ctx); err != nil {
+				once.Do(func() { first = err })
+				giveUp(err) // the others may be waiting for this one
+			}
+		})
+	}
+	wg.Wait()
+	return first
+}
+
+// WaitWhole waits until the cluster could lose any node: the running nodes are
+// ready, every member is up, and every durable queue has a leader and its full
+// number of current replicas.
+func (c *Cluster) WaitWhole(ctx context.Context) error {
+	if err := c.WaitReady(ctx); err != nil {
+		return err
+	}
+	return poll(ctx, func(ctx context.Context) (bool, error) {
+		err := whole(ctx, c.API())
+		return err == nil, err
+	})
+}
+
+func whole(ctx context.Context, client *api.Client) error {
+	members, err := client.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	hosts := 0
+	for _, n := range members.Nodes {
+		if n.State != api.NodeUp {
+			return fmt.Errorf("%s is %s", n.Name, n.State)
+		}
+		if !n.Draining {
+			hosts++
+		}
+	}
+	queues, err := client.Queues(ctx)
+	if err != nil {
+		return err
+	}
+	for _, q := range queues {
+		lags := slices.ContainsFunc(q.Replicas, func(r api.Replica) bool { return !r.Current })
+		if q.Durable && (q.Error != "" || lags || len(q.Replicas) < min(3, hosts)) {
+			return fmt.Errorf("queue %q has leader %q and replicas %v %s", q.Name, q.Leader, q.Replicas, q.Error)
+		}
+	}
+	return nil
+}
+
+// Leader waits until a running node leads the queue, and returns it.
+func (c *Cluster) Leader(ctx context.Context, queue string) (leader *Node, err error) {
+	err = poll(ctx, func(ctx context.Context) (bool, error) {
+		q, err := c.API().Queue(ctx, queue)
+		if err != nil {
+			return false, err
+		}
+		if leader = c.Node(q.Leader); leader == nil || !leader.awake() {
+			return false, fmt.Errorf("queue %q has no running leader", queue)
+		}
+		return true, nil
+	})
+	return leader, err
+}
+
+// Crashes returns an error for each process that has ended, since the last
+// call, without being told to by this package.
+func (c *Cluster) Crashes() []error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	crashes := c.crashes
+	c.crashes = nil
+	return crashes
+}
+
+func (c *Cluster) noteCrash(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.crashes = append(c.crashes, err)
+}
+
+// Terminate stops every node with SIGTERM, all at once.
+func (c *Cluster) Terminate() error {
+	nodes := c.Nodes()
+	errs := make([]error, len(nodes))
+	var wg sync.WaitGroup
+	for i, n := range nodes {
+		wg.Go(func() { errs[i] = n.Terminate() })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Close kills every node and releases its ports. Files stay.
+func (c *Cluster) Close() {
+	for _, n := range c.Nodes() {
+		n.Kill()
+		n.ports.claim.Close()
+	}
+}
+
+// poll repeats look until it is done, and returns its error. If ctx ends
+// first, the error says what look last found wrong.
+func poll(ctx context.Context, look func(context.Context) (done bool, err error)) error {
+	var wrong error
+	for {
+		once, cancel := context.WithTimeout(ctx, lookTimeout)
+		done, err := look(once)
+		cancel()
+		if done {
+			return err
+		}
+		if wrong == nil || ctx.Err() == nil {
+			wrong = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting (%w): %w", ctx.Err(), wrong)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func each(nodes []*Node, field func(*Node) string) []string {
+	values := make([]string, len(nodes))
+	for i, n := range nodes {
+		values[i] = field(n)
+	}
+	return values
+}

@@ -1,0 +1,132 @@
+// Package testcluster gives a test a cluster of real node processes. It wraps
+// package localcluster: it builds the binary once, fails the test if a node
+// crashes, and prints the nodes' logs when the test fails.
+//
+// A package that uses it needs
+//
+//	func TestMain(m *testing.M) { testcluster.Main(m) }
+package testcluster
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"pontoon/internal/localcluster"
+)
+
+// Patience bounds each wait. It is generous because test machines are noisy.
+const Patience = 90 * time.Second
+
+// Node is one member of a Cluster.
+type Node = localcluster.Node
+
+// Config describes a cluster. Binary and Dir are filled in if empty, Nodes
+// defaults to three, and AllowFaults is always set.
+type Config = localcluster.Config
+
+// Cluster is a cluster that ends with its test.
+type Cluster struct {
+	*localcluster.Cluster
+	t        testing.TB
+	password string
+}
+
+// Start returns a cluster whose nodes are all ready.
+func Start(t testing.TB, cfg Config) *Cluster {
+	t.Helper()
+	c := New(t, cfg)
+	c.Must(c.Start(Context(t)))
+	return c
+}
+
+// New returns a cluster with no node started.
+func New(t testing.TB, cfg Config) *Cluster {
+	t.Helper()
+	if cfg.Binary == "" {
+		cfg.Binary = Binary(t)
+	}
+	if cfg.Dir == "" {
+		cfg.Dir = t.TempDir()
+	}
+	if cfg.Nodes == 0 {
+		cfg.Nodes = 3
+	}
+	cfg.AllowFaults = true
+	local, err := localcluster.New(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := &Cluster{Cluster: local, t: t, password: cfg.Password}
+	t.Cleanup(c.finish)
+	return c
+}
+
+// finish ends the cluster. A test that expects a node to exit by itself calls
+// Crashes to take that off the record.
+func (c *Cluster) finish() {
+	c.Close()
+	for _, err := range c.Crashes() {
+		c.t.Error(err)
+	}
+	for _, n := range c.Nodes() {
+		log, _ := os.ReadFile(n.LogFile) // a node that never ran has none
+		if _, race, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
+			race, _, _ = strings.Cut(race, "==================")
+			c.t.Errorf("data race in %s:%s", n.Name, race)
+		}
+	}
+	if c.t.Failed() {
+		for _, n := range c.Nodes() {
+			c.t.Logf("the log of %s ends:\n%s", n.Name, n.LogTail())
+		}
+	}
+}
+
+// Must ends the test if err is not nil, as in c.Must(node.Pause()).
+func (c *Cluster) Must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// Dial connects to a node with go-amqp and opens a session. The connection is
+// closed when the test ends.
+func (c *Cluster) Dial(n *Node) (*amqp.Conn, *amqp.Session) {
+	c.t.Helper()
+	login := amqp.SASLTypeAnonymous()
+	if c.password != "" {
+		login = amqp.SASLTypePlain("admin", c.password)
+	}
+	ctx := Context(c.t)
+	conn, err := amqp.Dial(ctx, n.URL(), &amqp.ConnOptions{SASLType: login})
+	c.Must(err)
+	c.t.Cleanup(func() { conn.Close() })
+	session, err := conn.NewSession(ctx, nil)
+	c.Must(err)
+	return conn, session
+}
+
+// Context returns a context that ends with the test, or after Patience.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually ends the test unless check returns nil within Patience.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatalf("still, after %v: %v", Patience, err)
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+}
