@@ -1,0 +1,24 @@
+package topology
+
+import "time"
+
+const (
+	// MaxNameBytes caps the name of an address or queue, and a pattern. Names
+	// live in every node's memory and in the catalog's log.
+	MaxNameBytes = 1024
+	// MaxFilterBytes caps a selector, which is parsed on every node.
+	MaxFilterBytes = 64 << 10
+	// maxReplicas caps a queue's group: more voters only slow it down.
+	maxReplicas = 9
+	// maxIDCacheSize and maxGroupBuckets cap the memory of each replica.
+	maxIDCacheSize  = 10_000_000
+	maxGroupBuckets = 1 << 20
+	// maxDuration keeps a time plus a delay far from overflow.
+	maxDuration = 100 * 365 * 24 * time.Hour
+	// maxRules caps each list of rules, since they are stored as a whole and
+	// every queue's name is compared with every virtual topic.
+	maxRules = 4096
+	// maxForwards caps the sends that one message can become through composites
+	// that feed each other, and so the cost of routing it.
+	maxForwards = 1024
+)
