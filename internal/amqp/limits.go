@@ -1,0 +1,75 @@
+package amqp
+
+import "time"
+
+// Limits that a Config or an Attach can change.
+const (
+	// DefaultMaxFrameSize is the largest frame a peer may send. A larger one
+	// closes the connection with amqp:connection:framing-error.
+	DefaultMaxFrameSize = 128 << 10
+	// DefaultMaxMessageSize is 100 MiB of body plus room for the other sections.
+	// A larger message closes its link with amqp:link:message-size-exceeded.
+	DefaultMaxMessageSize = 101 << 20
+	// DefaultMaxSessions allows for clients that use one session per link.
+	DefaultMaxSessions = 1 << 14
+	// DefaultMaxLinks caps the links of a connection. Further ones are refused
+	// with amqp:resource-limit-exceeded.
+	DefaultMaxLinks = 1 << 14
+	// DefaultIdleTimeout is how long a peer may be silent, or not read.
+	DefaultIdleTimeout = time.Minute
+	// DefaultHandshakeTimeout keeps half-open connections from piling up.
+	DefaultHandshakeTimeout = 10 * time.Second
+)
+
+// MaxNesting caps how deep values nest, and so the decoder's stack.
+const MaxNesting = 256
+
+const (
+	// maxEmptyElements caps the zero-width array elements of one decoded value,
+	// which cost memory but no input.
+	maxEmptyElements = 1 << 12
+	// minFrameSize is the frame size that every peer must accept.
+	minFrameSize = 512
+	// maxSASLFrameSize bounds what an unauthenticated peer can make us hold.
+	maxSASLFrameSize = 16 << 10
+	// maxSentFrameSize lets links take turns even if the peer allows huge frames.
+	maxSentFrameSize = 128 << 10
+
+	// sessionWindow is how many transfer frames a peer may have under way. It is
+	// refilled at half, which must still fit the largest message: some clients
+	// start a message only once all its frames fit.
+	sessionWindow = 8192
+	// maxUnsettled pauses a session whose peer takes deliveries and settles none.
+	maxUnsettled = 1 << 20
+	// maxEarlyBytes caps the messages a connection sends to links that are not
+	// yet answered. Each counts as at least earlyOverhead.
+	maxEarlyBytes = 4 << 20
+	earlyOverhead = 256
+	// maxUnfinishedBytes caps the interleaved, unfinished messages of one
+	// connection. The link that passes it is closed.
+	maxUnfinishedBytes = 4 * DefaultMaxMessageSize
+	// maxTurnStall is how long a connection that others wait for may take over
+	// each frame of its message; see Budget.
+	maxTurnStall = 20 * time.Second
+
+	// The read buffer starts small, for idle connections, and grows when filled.
+	minReadBuffer = 2 << 10
+	maxReadBuffer = 256 << 10
+	// writeBatchBytes is how much the writer gathers before it stops asking links.
+	writeBatchBytes = 256 << 10
+	// linkTurnBytes is how much one link sends before the next has its turn.
+	linkTurnBytes = 64 << 10
+	// copyThreshold is the size from which a body is written without a copy.
+	copyThreshold = 16 << 10
+	// maxBacklogBytes closes a connection whose peer asks and never reads.
+	maxBacklogBytes = 16 << 20
+	// maxPendingRanges is how many dispositions wait to be merged, per session.
+	maxPendingRanges = 1024
+
+	// minHeartbeat keeps a peer's tiny idle timeout from spinning the writer.
+	minHeartbeat = 10 * time.Millisecond
+	// closeGrace is how long our last frames, and the peer's answer, may take.
+	closeGrace = 2 * time.Second
+)
+
+const _ = uint(sessionWindow/2*DefaultMaxFrameSize - DefaultMaxMessageSize)

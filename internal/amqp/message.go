@@ -1,0 +1,232 @@
+package amqp
+
+import (
+	"iter"
+	"math"
+)
+
+// The places of a message, in the order they must come.
+const (
+	atHeader = iota
+	atDeliveryAnnotations
+	atMessageAnnotations
+	atProperties
+	atApplicationProperties
+	atBody
+	atFooter
+	places
+)
+
+// Message is an encoded message and the boundaries of its sections. It decodes
+// a field only when asked, and never changes its bytes, so goroutines may share
+// it. A field that is absent, or of the wrong type, reads as its default.
+type Message struct {
+	raw      []byte
+	ends     [places]uint32 // each place starts where the one before it ends
+	bodyKind BodyKind
+}
+
+// BodyKind says which sections make up a message's body.
+type BodyKind uint8
+
+// The kinds of body.
+const (
+	BodyNone BodyKind = iota
+	BodyData
+	BodySequence
+	BodyValue
+)
+
+// ParseMessage is Parse on a new Message.
+func ParseMessage(raw []byte) (*Message, error) {
+	m := new(Message)
+	if err := m.Parse(raw); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Parse makes m a view of raw, without allocating. It checks the order of the
+// sections and the outline of all but the body. Its errors are of type *Error.
+func (m *Message) Parse(raw []byte) error {
+	*m = Message{}
+	if uint64(len(raw)) > math.MaxUint32 {
+		return malformed("a message of %d bytes is too large", len(raw))
+	}
+	parsed, last := Message{raw: raw}, -1
+	for rest := raw; len(rest) > 0; {
+		desc, v, after, err := cutDescribed(rest)
+		if err != nil {
+			return err
+		}
+		place, body, err := checkSection(desc, v)
+		if err != nil {
+			return err
+		}
+		continuesBody := body == parsed.bodyKind && (body == BodyData || body == BodySequence)
+		if place < last || place == last && !continuesBody {
+			return malformed("message section %#x is repeated or out of order", desc)
+		}
+		parsed.bodyKind = max(parsed.bodyKind, body)
+		last, rest = place, after
+		parsed.ends[place] = uint32(len(raw) - len(rest))
+	}
+	for place := 1; place < places; place++ {
+		parsed.ends[place] = max(parsed.ends[place], parsed.ends[place-1])
+	}
+	*m = parsed
+	return nil
+}
+
+func checkSection(desc uint64, v Value) (place int, body BodyKind, err error) {
+	switch desc {
+	case descHeader, descProperties:
+		return int(desc - descHeader), BodyNone, checkElements(v, KindList)
+	case descDeliveryAnnotations, descMessageAnnotations, descApplicationProperties:
+		return int(desc - descHeader), BodyNone, checkElements(v, KindMap)
+	case descFooter:
+		return atFooter, BodyNone, checkElements(v, KindMap)
+	case descData:
+		if !v.IsNull() && v.Kind() != KindBinary {
+			err = malformed("a data section holds %v, not binary", v.Kind())
+		}
+		return atBody, BodyData, err
+	case descSequence:
+		return atBody, BodySequence, v.elements(KindList).err
+	case descValue:
+		return atBody, BodyValue, nil
+	}
+	return 0, BodyNone, malformed("descriptor %#x is not a message section", desc)
+}
+
+func checkElements(v Value, kind Kind) error {
+	r := v.elements(kind)
+	for r.left > 0 {
+		r.next()
+	}
+	return r.err
+}
+
+// span returns the sections at the places from first to last.
+func (m *Message) span(first, last int) []byte {
+	var start uint32
+	if first > 0 {
+		start = m.ends[first-1]
+	}
+	return m.raw[start:m.ends[last]:m.ends[last]]
+}
+
+// section returns the value of the section at a place.
+func (m *Message) section(place int) Value {
+	b := m.span(place, place)
+	if len(b) == 0 {
+		return nil
+	}
+	_, v, _, _ := cutDescribed(b) // Parse has checked it
+	return v
+}
+
+// Raw returns the whole encoded message.
+func (m *Message) Raw() []byte { return m.raw }
+
+// Bare returns the part that no intermediary may change: the properties, the
+// application properties and the body.
+func (m *Message) Bare() []byte { return m.span(atProperties, atBody) }
+
+// DefaultPriority is the priority of a message that states none.
+const DefaultPriority = 4
+
+// Header holds a message's transport header.
+type Header struct {
+	Durable       bool
+	Priority      uint8
+	TTL           Optional // milliseconds
+	FirstAcquirer bool
+	DeliveryCount uint32
+}
+
+// Header returns the header, or its defaults if there is none.
+func (m *Message) Header() (h Header) {
+	r := m.section(atHeader).elements(KindList)
+	h.Durable, _ = r.next().Bool()
+	h.Priority = uint8(clamped(r.next(), math.MaxUint8).Or(DefaultPriority))
+	h.TTL = clamped(r.next(), math.MaxUint32)
+	h.FirstAcquirer, _ = r.next().Bool()
+	h.DeliveryCount = clamped(r.next(), math.MaxUint32).N
+	return h
+}
+
+func clamped(v Value, limit uint64) Optional {
+	n, ok := v.Uint()
+	return Optional{uint32(min(n, limit)), ok}
+}
+
+// Property names a field of the properties section.
+type Property int
+
+// The properties.
+const (
+	PropMessageID Property = iota
+	PropUserID
+	PropTo
+	PropSubject
+	PropReplyTo
+	PropCorrelationID
+	PropContentType
+	PropContentEncoding
+	PropAbsoluteExpiryTime
+	PropCreationTime
+	PropGroupID
+	PropGroupSequence
+	PropReplyToGroupID
+)
+
+// Property returns one field of the properties section.
+func (m *Message) Property(p Property) Value { return m.section(atProperties).Index(int(p)) }
+
+// DeliveryAnnotations returns that section's map.
+func (m *Message) DeliveryAnnotations() Value { return m.section(atDeliveryAnnotations) }
+
+// Annotations returns the map of message annotations.
+func (m *Message) Annotations() Value { return m.section(atMessageAnnotations) }
+
+// ApplicationProperties returns that section's map.
+func (m *Message) ApplicationProperties() Value { return m.section(atApplicationProperties) }
+
+// Footer returns that section's map.
+func (m *Message) Footer() Value { return m.section(atFooter) }
+
+// DeliveryAnnotation returns one delivery annotation, or an empty Value.
+func (m *Message) DeliveryAnnotation(name string) Value { return m.DeliveryAnnotations().Lookup(name) }
+
+// Annotation returns one message annotation, or an empty Value.
+func (m *Message) Annotation(name string) Value { return m.Annotations().Lookup(name) }
+
+// ApplicationProperty returns one application property, or an empty Value.
+func (m *Message) ApplicationProperty(name string) Value {
+	return m.ApplicationProperties().Lookup(name)
+}
+
+// BodyKind says what the body is made of.
+func (m *Message) BodyKind() BodyKind { return m.bodyKind }
+
+// BodyValue returns an amqp-value body, or an empty Value for any other.
+func (m *Message) BodyValue() Value {
+	if m.bodyKind != BodyValue {
+		return nil
+	}
+	return m.section(atBody)
+}
+
+// Body iterates over the values of the body's sections: binaries, lists, or
+// one value of any type.
+func (m *Message) Body() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		for rest := m.span(atBody, atBody); len(rest) > 0; {
+			var v Value
+			if _, v, rest, _ = cutDescribed(rest); !yield(v) {
+				return
+			}
+		}
+	}
+}
