@@ -20,6 +20,9 @@ var routingTypeNames = []string{"none", "anycast", "multicast"}
 
 func (t RoutingType) String() string { return enumName(routingTypeNames, t) }
 
+// Meets reports whether a send of one type concerns a rule of the other.
+func (t RoutingType) Meets(other RoutingType) bool { return t == other || t == None || other == None }
+
 // MarshalText returns the type's name in lower case.
 func (t RoutingType) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 

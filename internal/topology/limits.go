@@ -18,6 +18,8 @@ const (
 	// maxRules caps each list of rules, since they are stored as a whole and
 	// every queue's name is compared with every virtual topic.
 	maxRules = 4096
+	// maxPrefixes caps the prefixes of each type, which every address is compared with.
+	maxPrefixes = 32
 	// maxForwards caps the sends that one message can become through composites
 	// that feed each other, and so the cost of routing it.
 	maxForwards = 1024

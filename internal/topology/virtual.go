@@ -9,7 +9,7 @@ import (
 // restates it, and then r's own.
 func (r Rules) AllVirtualTopics() []VirtualTopic {
 	builtin := BuiltinVirtualTopic()
-	if slices.ContainsFunc(r.VirtualTopics, func(v VirtualTopic) bool { return v.ref() == builtin.ref() }) {
+	if slices.ContainsFunc(r.VirtualTopics, func(v VirtualTopic) bool { return v.Ref() == builtin.Ref() }) {
 		return r.VirtualTopics
 	}
 	return append([]VirtualTopic{builtin}, r.VirtualTopics...)

@@ -1,0 +1,85 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// forwarding follows sends through composites, ignoring filters.
+type forwarding struct {
+	exact    map[string][]*Composite
+	patterns []*Composite
+	sends    map[Endpoint]int // how many further sends one to this endpoint becomes
+	path     []Endpoint
+}
+
+// checkForwarding refuses composites that form a loop, or that multiply a
+// message beyond maxForwards.
+func checkForwarding(composites []Composite) error {
+	f := forwarding{exact: make(map[string][]*Composite), sends: make(map[Endpoint]int)}
+	for i := range composites {
+		c := &composites[i]
+		if name, _ := c.Resolve(); IsWildcard(Canonical(name)) {
+			f.patterns = append(f.patterns, c)
+		} else {
+			f.exact[name] = append(f.exact[name], c)
+		}
+	}
+	for i := range composites {
+		if _, err := f.follow(&composites[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow returns how many sends a message becomes once c has it.
+func (f *forwarding) follow(c *Composite) (int, error) {
+	total := 0
+	for _, to := range c.To {
+		if i := slices.Index(f.path, to.Endpoint); i >= 0 {
+			return 0, blame(c.Ref(), loopError(append(f.path[i:], to.Endpoint)))
+		}
+		further, err := f.send(to.Endpoint)
+		if err != nil {
+			return 0, err
+		}
+		if total += 1 + further; total > maxForwards {
+			return 0, blame(c.Ref(), fmt.Errorf("it turns one message into more than %d sends; fan out with a multicast address instead", maxForwards))
+		}
+	}
+	return total, nil
+}
+
+func (f *forwarding) send(to Endpoint) (int, error) {
+	if total, ok := f.sends[to]; ok {
+		return total, nil
+	}
+	f.path = append(f.path, to)
+	address, routingType := to.Resolve()
+	total := 0
+	for _, c := range slices.Concat(f.exact[address], f.patterns) {
+		if pattern, wanted := c.Resolve(); routingType.Meets(wanted) && Match(pattern, address) {
+			n, err := f.follow(c)
+			if err != nil {
+				return 0, err
+			}
+			total += n
+		}
+	}
+	f.path, f.sends[to] = f.path[:len(f.path)-1], total
+	return total, nil
+}
+
+func loopError(loop []Endpoint) error {
+	names := make([]string, len(loop))
+	for i, e := range loop {
+		names[i] = e.String()
+	}
+	remedy := "remove one of those targets"
+	if len(loop) == 2 {
+		remedy = "remove that target, and set forward-only to false if it should keep a copy"
+	}
+	return fmt.Errorf("messages would go round a loop (%s); %s", strings.Join(names, " -> "), remedy)
+}

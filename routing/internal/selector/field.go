@@ -1,0 +1,187 @@
+package selector
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"pontoon/internal/amqp"
+)
+
+// source is the part of a message that an identifier reads.
+type source uint8
+
+const (
+	fromApplicationProperty source = iota
+	fromAnnotation
+	fromProperty
+	fromPropertyOrZero
+	fromPriority
+	fromDurable
+	fromDeliveryMode
+	fromExpiration
+	fromMessageID
+	fromCorrelationID
+	fromUserID
+	fromAddress
+	fromSize
+	fromContainer
+)
+
+type field struct {
+	source     source
+	property   amqp.Property
+	name       string // of the application property
+	annotation string // read if there is no such application property
+}
+
+var builtinFields = map[string]field{
+	"AMQPriority":      {source: fromPriority},
+	"JMSPriority":      {source: fromPriority},
+	"AMQDurable":       {source: fromDurable},
+	"JMSDeliveryMode":  {source: fromDeliveryMode},
+	"AMQTimestamp":     {source: fromPropertyOrZero, property: amqp.PropCreationTime},
+	"JMSTimestamp":     {source: fromPropertyOrZero, property: amqp.PropCreationTime},
+	"AMQExpiration":    {source: fromExpiration},
+	"JMSExpiration":    {source: fromExpiration},
+	"AMQUserID":        {source: fromMessageID},
+	"JMSMessageID":     {source: fromMessageID},
+	"AMQGroupID":       {source: fromProperty, property: amqp.PropGroupID},
+	"JMSXGroupID":      {source: fromProperty, property: amqp.PropGroupID},
+	"JMSXGroupSeq":     {source: fromPropertyOrZero, property: amqp.PropGroupSequence},
+	"JMSType":          {source: fromProperty, property: amqp.PropSubject},
+	"JMSCorrelationID": {source: fromCorrelationID},
+	"JMSXUserID":       {source: fromUserID},
+	"AMQAddress":       {source: fromAddress},
+	"AMQSize":          {source: fromSize},
+	"__AMQ_CID":        {source: fromContainer},
+}
+
+// brokerProperties gives the annotation behind each property that a move adds.
+var brokerProperties = map[string]string{
+	"_AMQ_ORIG_ADDRESS":      "x-opt-ORIG-ADDRESS",
+	"_AMQ_ORIG_QUEUE":        "x-opt-ORIG-QUEUE",
+	"_AMQ_ORIG_MESSAGE_ID":   "x-opt-ORIG-MESSAGE-ID",
+	"_AMQ_ORIG_ROUTING_TYPE": "x-opt-ORIG-ROUTING-TYPE",
+	"_AMQ_ACTUAL_EXPIRY":     "x-opt-ACTUAL-EXPIRY",
+}
+
+func fieldNamed(name string) field {
+	if f, ok := builtinFields[name]; ok {
+		return f
+	}
+	if annotation, ok := strings.CutPrefix(name, "m."); ok {
+		return field{source: fromAnnotation, annotation: annotation}
+	}
+	return field{name: name, annotation: brokerProperties[name]}
+}
+
+func (f *field) read(m *amqp.Message, origin *Origin) value {
+	switch f.source {
+	case fromApplicationProperty:
+		if v := m.ApplicationProperty(f.name); !v.IsNull() || f.annotation == "" {
+			return valueOf(v)
+		}
+		return valueOf(m.Annotation(f.annotation))
+	case fromAnnotation:
+		return valueOf(m.Annotation(f.annotation))
+	case fromProperty:
+		return valueOf(m.Property(f.property))
+	case fromPropertyOrZero:
+		n, _ := m.Property(f.property).Int()
+		return intValue(n)
+	case fromPriority:
+		return intValue(int64(min(m.Header().Priority, 9)))
+	case fromDurable:
+		return either(m.Header().Durable, "DURABLE", "NON_DURABLE")
+	case fromDeliveryMode:
+		return either(m.Header().Durable, "PERSISTENT", "NON_PERSISTENT")
+	case fromExpiration:
+		return intValue(expiration(m, origin.Arrival))
+	case fromMessageID:
+		id := idText(m.Property(amqp.PropMessageID))
+		if id.kind == kindString && !strings.HasPrefix(id.text, "ID:") {
+			id.text = "ID:" + id.text
+		}
+		return id
+	case fromCorrelationID:
+		return idText(m.Property(amqp.PropCorrelationID))
+	case fromUserID:
+		if user, ok := m.Property(amqp.PropUserID).Bytes(); ok {
+			return stringValue(view(user))
+		}
+		return value{}
+	case fromAddress:
+		if origin.Address == "" {
+			return valueOf(m.Property(amqp.PropTo))
+		}
+		return stringValue(origin.Address)
+	case fromSize:
+		return intValue(int64(len(m.Raw())))
+	}
+	return stringValue(origin.ContainerID)
+}
+
+func either(which bool, yes, no string) value {
+	if which {
+		return stringValue(yes)
+	}
+	return stringValue(no)
+}
+
+func expiration(m *amqp.Message, arrival int64) int64 {
+	if at, _ := m.Property(amqp.PropAbsoluteExpiryTime).Int(); at > 0 {
+		return at
+	}
+	ttl := m.Header().TTL.Or(0)
+	if ttl == 0 {
+		return 0
+	}
+	if arrival == 0 {
+		arrival, _ = m.Property(amqp.PropCreationTime).Int()
+	}
+	return arrival + int64(ttl)
+}
+
+// view returns b as a string without a copy. That is safe because a message's
+// bytes never change, and no value outlives the evaluation.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+func valueOf(v amqp.Value) value {
+	switch v.Kind() {
+	case amqp.KindNull:
+		return value{}
+	case amqp.KindString, amqp.KindSymbol:
+		b, _ := v.Bytes()
+		return stringValue(view(b))
+	case amqp.KindBool:
+		b, _ := v.Bool()
+		return boolValue(b)
+	}
+	if n, ok := v.Int(); ok {
+		return intValue(n)
+	}
+	if f, ok := v.Float(); ok {
+		return floatValue(f)
+	}
+	if n, ok := v.Uint(); ok { // beyond a long
+		return floatValue(float64(n))
+	}
+	return value{kind: kindOther}
+}
+
+// idText returns a message-id or correlation-id of any of its four types as text.
+func idText(id amqp.Value) value {
+	if n, ok := id.Uint(); ok {
+		return stringValue(strconv.FormatUint(n, 10))
+	}
+	switch b, ok := id.Bytes(); {
+	case ok && id.Kind() == amqp.KindUUID:
+		return stringValue(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]))
+	case ok && id.Kind() == amqp.KindBinary:
+		return stringValue(hex.EncodeToString(b))
+	}
+	return valueOf(id)
+}

@@ -1,0 +1,12 @@
+package selector
+
+const (
+	// maxDepth caps the nesting of an expression, and with it the stack that
+	// parsing and evaluation use. A chain of AND or OR counts as one level.
+	maxDepth = 100
+	// searchWords sizes the state of a LIKE search, which lives on the stack.
+	searchWords = 4
+	// maxSearchRunes caps a part of a LIKE pattern that holds "_" and lies
+	// between two "%". Within it, the search is one pass over the value.
+	maxSearchRunes = 64 * searchWords
+)

@@ -1,0 +1,138 @@
+package routing
+
+import (
+	"fmt"
+	"strings"
+
+	"pontoon/internal/topology"
+)
+
+// Destination is where a message is sent.
+type Destination struct {
+	Address string
+	// Queue, if set, makes this a fully qualified queue name (address::queue):
+	// only that queue receives.
+	Queue string
+	// RoutingType None takes both the anycast and the multicast route.
+	RoutingType topology.RoutingType
+}
+
+// String returns the address, or address::queue.
+func (d Destination) String() string {
+	if d.Queue == "" {
+		return d.Address
+	}
+	return d.Address + "::" + d.Queue
+}
+
+// Terminus is an address as a client wrote it, taken apart. Its RoutingType is
+// that of its prefix, or None.
+type Terminus struct {
+	Destination
+	options string
+}
+
+// Option returns the value of a "?name=value&..." option, such as consumer-priority.
+func (t Terminus) Option(name string) (string, bool) {
+	for option := range strings.SplitSeq(t.options, "&") {
+		if key, value, _ := strings.Cut(option, "="); key == name {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+var (
+	builtinAnycastPrefixes   = []string{"queue://", "temp-queue://"}
+	builtinMulticastPrefixes = []string{"topic://", "temp-topic://"}
+)
+
+// ParseAddress takes apart [prefix]address[::queue][?options], and checks the
+// names. It looks up nothing but the prefixes, and does not allocate.
+func (t *Table) ParseAddress(text string) (Terminus, error) {
+	var parsed Terminus
+	name := text
+	if before, options, _ := strings.Cut(text, "?"); strings.Contains(options, "=") {
+		name, parsed.options = before, options
+	}
+	name, parsed.RoutingType = t.cutPrefix(name)
+	var qualified bool
+	parsed.Address, parsed.Queue, qualified = strings.Cut(name, "::")
+	if err := topology.CheckAddressName(parsed.Address); err != nil {
+		return Terminus{}, err
+	}
+	if qualified {
+		if err := topology.CheckQueueName(parsed.Queue); err != nil {
+			return Terminus{}, fmt.Errorf("after %q: %w", parsed.Address+"::", err)
+		}
+	}
+	return parsed, nil
+}
+
+// cutPrefix removes the longest prefix that names a routing type.
+func (t *Table) cutPrefix(name string) (string, topology.RoutingType) {
+	longest, found := 0, topology.None
+	try := func(prefixes []string, routingType topology.RoutingType) {
+		for _, prefix := range prefixes {
+			if len(prefix) > longest && strings.HasPrefix(name, prefix) {
+				longest, found = len(prefix), routingType
+			}
+		}
+	}
+	try(builtinAnycastPrefixes, topology.Anycast)
+	try(builtinMulticastPrefixes, topology.Multicast)
+	try(topology.Or(t.rules.declared.AnycastPrefixes, nil), topology.Anycast)
+	try(topology.Or(t.rules.declared.MulticastPrefixes, nil), topology.Multicast)
+	return name[longest:], found
+}
+
+// Subscription is what a consumer's attach says about its subscription.
+type Subscription struct {
+	ContainerID, LinkName   string
+	Durable, Shared, Global bool
+}
+
+var escapeDots = strings.NewReplacer(`\`, `\\`, `.`, `\.`)
+
+// SubscriptionQueue returns the name of a subscription's queue, in the
+// cluster's subscription-naming. A subscription that is neither durable nor
+// shared has no fixed name, and gets "". To look one up for an attach with no
+// source, set Durable and Shared.
+func (t *Table) SubscriptionQueue(s Subscription) string {
+	if !s.Durable && !s.Shared {
+		return ""
+	}
+	if topology.Or(t.rules.declared.SubscriptionNaming, topology.CoreNaming) == topology.AMQPNaming {
+		return s.amqpName()
+	}
+	return s.coreName()
+}
+
+func (s Subscription) coreName() string {
+	name, _, _ := strings.Cut(s.LinkName, "|")
+	name = escapeDots.Replace(name)
+	if !s.Global && s.ContainerID != "" {
+		name = escapeDots.Replace(s.ContainerID) + "." + name
+	}
+	if !s.Durable {
+		name = "nonDurable." + name
+	}
+	return name
+}
+
+func (s Subscription) amqpName() string {
+	name := s.LinkName
+	if s.Shared {
+		name, _, _ = strings.Cut(name, "|")
+	}
+	if !s.Global && s.ContainerID != "" {
+		name = s.ContainerID + "." + name
+	}
+	if !s.Durable {
+		name += ":shared-volatile"
+	}
+	if s.Shared && s.Global {
+		name += ":global"
+	}
+	return name
+}

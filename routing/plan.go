@@ -1,0 +1,243 @@
+package routing
+
+import (
+	"cmp"
+	"slices"
+
+	"pontoon/internal/topology"
+)
+
+// Plan is the part of routing to one destination that does not depend on the
+// message. It is immutable, and stays right for as long as its table is current.
+type Plan struct {
+	address string
+	every   []candidate  // each takes a copy, if its filter matches
+	oneOf   [][]*binding // anycast: one queue of each group takes a copy
+	// diverts can keep a message from the destination; copies get it only if none does.
+	diverts, copies []step
+	repeats         bool // some queue can be reached in two ways
+	missing         []Destination
+}
+
+type candidate struct {
+	*binding
+	ifSelected bool
+}
+
+// step is a composite, with a plan for each of its targets.
+type step struct {
+	*composite
+	plans []*Plan
+}
+
+// Plan prepares routing to a destination. Its cost follows the number of queues
+// that can receive, not the size of the table. A destination that nothing is
+// bound to gives a plan with no targets.
+//
+// Sending to the plain name of a virtual topic's consumer queue reaches that
+// queue alone, and so does an FQQN, whatever the routing type.
+func (t *Table) Plan(to Destination) *Plan {
+	p := t.plan(to)
+	if len(p.diverts)+len(p.copies) > 0 || len(p.every) > 0 && len(p.oneOf) > 0 {
+		seen := make(map[uint64]bool)
+		p.eachQueue(func(id uint64) {
+			p.repeats = p.repeats || seen[id]
+			seen[id] = true
+		})
+	}
+	return p
+}
+
+func (t *Table) plan(to Destination) *Plan {
+	p := &Plan{address: to.Address}
+	if b := t.directQueue(to); b != nil {
+		p.every = []candidate{{binding: b}}
+	} else if to.Queue == "" {
+		t.planBound(p, to.RoutingType)
+		if to.RoutingType != topology.Anycast {
+			t.planFeeds(p)
+		}
+	}
+	if to.Queue == "" {
+		t.planComposites(p, to.RoutingType)
+	}
+	return p
+}
+
+// directQueue returns the one queue that a destination names, if it names one.
+func (t *Table) directQueue(to Destination) *binding {
+	b, ok := t.queues.Get([]byte(cmp.Or(to.Queue, to.Address)))
+	if !ok {
+		return nil
+	}
+	if to.Queue != "" {
+		if b.Address == to.Address || b.Name == to.Address || t.collects(b, to.Address) {
+			return b
+		}
+	} else if _, fed := t.ConsumerQueue(b.Name); fed && b.Address != to.Address && !t.isTopic(to) {
+		return b
+	}
+	return nil
+}
+
+// isTopic reports whether a destination is multicast to an address that exists as such.
+func (t *Table) isTopic(to Destination) bool {
+	a, _ := t.Address(to.Address)
+	return to.RoutingType == topology.Multicast && a.RoutingTypes.Has(topology.Multicast)
+}
+
+// collects reports whether b is a consumer queue of exactly this topic address.
+func (t *Table) collects(b *binding, address string) bool {
+	for _, rule := range t.rules.virtual {
+		if topic, ok := rule.TopicOf(b.Name); ok && topic == topology.Canonical(address) {
+			return true
+		}
+	}
+	return false
+}
+
+// planBound adds the queues of the address, and of the wildcard addresses that match it.
+func (t *Table) planBound(p *Plan, routingType topology.RoutingType) {
+	var bindings []*binding
+	if !topology.IsWildcard(p.address) { // else it matches itself below
+		bindings = slices.Collect(walk(t.bound, addressKey(p.address)))
+	}
+	for _, b := range t.wild.Match(p.address, bindings) {
+		last := len(p.oneOf) - 1
+		switch {
+		case routingType != topology.None && b.RoutingType != routingType:
+		case b.RoutingType == topology.Multicast:
+			if !t.collects(b, b.Address) { // else its rule decides, in planFeeds
+				p.every = append(p.every, candidate{binding: b})
+			}
+		case last >= 0 && p.oneOf[last][0].Address == b.Address:
+			p.oneOf[last] = append(p.oneOf[last], b)
+		default:
+			p.oneOf = append(p.oneOf, []*binding{b})
+		}
+	}
+}
+
+// planFeeds adds the consumer queues of virtual topics, each once.
+func (t *Table) planFeeds(p *Plan) {
+	feeds := t.feeds.Match(p.address, nil)
+	if len(feeds) == 0 {
+		return
+	}
+	for _, f := range feeds {
+		if topology.Match(f.rule.Name, p.address) {
+			p.every = append(p.every, candidate{f.binding, topology.Or(f.rule.SelectorAware, false)})
+		}
+	}
+	slices.SortFunc(p.every, func(a, b candidate) int { return cmp.Compare(a.ID, b.ID) })
+	merged := p.every[:0]
+	for _, c := range p.every {
+		if last := len(merged) - 1; last >= 0 && merged[last].ID == c.ID {
+			merged[last].ifSelected = merged[last].ifSelected && c.ifSelected
+		} else {
+			merged = append(merged, c)
+		}
+	}
+	p.every = merged
+}
+
+// planComposites recurses to a bounded depth, since valid rules have no loop.
+func (t *Table) planComposites(p *Plan, routingType topology.RoutingType) {
+	composites := t.rules.composites.Match(p.address, nil)
+	slices.SortFunc(composites, func(a, b *composite) int { return a.order - b.order })
+	for _, c := range composites {
+		if !routingType.Meets(c.routingType) {
+			continue
+		}
+		s := step{composite: c}
+		for _, to := range c.to {
+			target := t.plan(to.Destination)
+			s.plans = append(s.plans, target)
+			if missing, ok := t.lacks(to.Destination); ok && !target.ForwardOnly() {
+				p.addMissing(missing)
+			}
+			p.addMissing(target.missing...)
+		}
+		if c.forwardOnly || c.fallsBack {
+			p.diverts = append(p.diverts, s)
+		} else {
+			p.copies = append(p.copies, s)
+		}
+	}
+}
+
+// lacks reports whether a send to a composite's target would create something,
+// and returns the target with the routing type to create it with.
+func (t *Table) lacks(to Destination) (Destination, bool) {
+	if t.directQueue(to) != nil {
+		return to, false
+	}
+	a, exists := t.Address(to.Address)
+	if to.RoutingType == topology.None {
+		if to.RoutingType = a.RoutingTypes.Only(); !exists {
+			to.RoutingType = t.DefaultRoutingType(to.Address)
+		}
+	}
+	if to.RoutingType != topology.Anycast {
+		return to, to.RoutingType == topology.Multicast && !a.RoutingTypes.Has(topology.Multicast)
+	}
+	for b := range walk(t.bound, addressKey(to.Address)) {
+		if b.RoutingType == topology.Anycast {
+			return to, false
+		}
+	}
+	return to, true
+}
+
+func (p *Plan) addMissing(destinations ...Destination) {
+	for _, d := range destinations {
+		if !slices.Contains(p.missing, d) {
+			p.missing = append(p.missing, d)
+		}
+	}
+}
+
+// Missing returns the composite targets, however far downstream, that do not
+// exist yet. Before sending, auto-create each as if a producer had attached to
+// it with that routing type, and plan again. The planned destination itself is
+// never listed. The caller must not change the slice.
+func (p *Plan) Missing() []Destination { return p.missing }
+
+// ForwardOnly reports whether composites keep every message from the planned
+// destination itself, which therefore needs no queue.
+func (p *Plan) ForwardOnly() bool {
+	return slices.ContainsFunc(p.diverts, func(s step) bool {
+		return !s.fallsBack || slices.ContainsFunc(s.to, func(f forward) bool { return f.filter == nil })
+	})
+}
+
+// Queues appends to out the id of every queue that some message could reach,
+// each once. A sender can use it to see whether they all have room.
+func (p *Plan) Queues(out []uint64) []uint64 {
+	start := len(out)
+	p.eachQueue(func(id uint64) {
+		if !p.repeats || !slices.Contains(out[start:], id) {
+			out = append(out, id)
+		}
+	})
+	return out
+}
+
+func (p *Plan) eachQueue(visit func(id uint64)) {
+	for _, s := range slices.Concat(p.diverts, p.copies) {
+		for _, target := range s.plans {
+			target.eachQueue(visit)
+		}
+	}
+	if p.ForwardOnly() {
+		return
+	}
+	for _, c := range p.every {
+		visit(c.ID)
+	}
+	for _, group := range p.oneOf {
+		for _, b := range group {
+			visit(b.ID)
+		}
+	}
+}
