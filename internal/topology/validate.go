@@ -49,6 +49,29 @@ func checkPattern(pattern string) error {
 	return nil
 }
 
+// Validate reports the first fault that the document has on an empty cluster.
+// It parses filters with checkFilter.
+func (t Topology) Validate(checkFilter func(string) error) error {
+	if _, err := Apply(State{}, t, ApplyOptions{}); err != nil {
+		return err
+	}
+	for _, a := range t.Addresses {
+		for _, q := range a.Queues {
+			if err := checkFilter(Or(q.Filter, "")); err != nil {
+				return blame(q.Ref(), err)
+			}
+		}
+	}
+	for _, c := range t.Composites {
+		for _, to := range c.To {
+			if err := checkFilter(to.Filter); err != nil {
+				return blame(c.Ref(), fmt.Errorf("target %s: %w", to.Endpoint, err))
+			}
+		}
+	}
+	return nil
+}
+
 // Validate reports what is wrong with the address.
 func (a Address) Validate() error {
 	err := CheckAddressName(a.Name)

@@ -1,0 +1,279 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// ApplyOptions say how far Apply goes.
+type ApplyOptions struct {
+	// Prune also removes what earlier documents declared and this one lacks.
+	Prune bool
+	// HoldsMessages keeps a queue from being pruned. If nil, no queue does.
+	HoldsMessages func(queue string) bool
+}
+
+// Apply works out how a document changes a cluster: it adds and updates, and
+// absent keys change nothing. It changes neither argument, and its result
+// depends on them alone. It does not parse filters; routing.Table does.
+func Apply(current State, doc Topology, options ApplyOptions) (Changes, error) {
+	a := &applier{ApplyOptions: options, earlier: make(map[Ref]bool), declared: make(map[Ref]bool)}
+	a.addresses, a.queues = current.byName()
+	for _, ref := range current.Declared {
+		a.earlier[ref] = true
+	}
+	if err := a.applyRules(current.Rules, doc.Rules); err != nil {
+		return Changes{}, err
+	}
+	for _, spec := range doc.Addresses {
+		if err := a.applyAddress(spec); err != nil {
+			return Changes{}, err
+		}
+	}
+	a.pruneQueues()
+	a.pruneAddresses()
+	a.Declared = slices.SortedFunc(maps.Keys(a.declared), func(x, y Ref) int {
+		return cmp.Or(cmp.Compare(x.Kind, y.Kind), cmp.Compare(x.Name, y.Name))
+	})
+	return a.Changes, nil
+}
+
+type applier struct {
+	Changes
+	ApplyOptions
+	addresses map[string]Address // as they will be
+	queues    map[string]Queue
+	virtual   []VirtualTopic
+	earlier   map[Ref]bool // declared by earlier documents
+	declared  map[Ref]bool // by this one, and later also those that stay
+}
+
+// dropped reports whether an existing thing is to be pruned. If it is not, it
+// stays on record as declared.
+func (a *applier) dropped(ref Ref) bool {
+	if !a.earlier[ref] || a.declared[ref] {
+		return false
+	}
+	if !a.Prune {
+		a.declared[ref] = true
+	}
+	return a.Prune
+}
+
+func (a *applier) applyRules(current, doc Rules) error {
+	if err := doc.Validate(); err != nil {
+		return err
+	}
+	merged := Rules{
+		Options:       a.applyOptions(current.Options, doc.Options),
+		VirtualTopics: applyList(a, current.VirtualTopics, doc.VirtualTopics, "name", "prefix", "postfix"),
+		Composites:    applyList(a, current.Composites, doc.Composites, "name", "queue", "topic", "address"),
+		Policies:      applyList(a, current.Policies, doc.Policies, "match"),
+	}
+	if len(a.Differences) > 0 {
+		a.Rules = &merged
+	}
+	a.virtual = merged.AllVirtualTopics()
+	return merged.Validate()
+}
+
+func (a *applier) applyOptions(current, doc Options) Options {
+	merged := overlay(current, doc)
+	before, said := keysOf(&current), keysOf(&doc)
+	for i, key := range keysOf(&merged) {
+		ref, was, now := Ref{KindOption, key.Name}, describe(before[i].Value), describe(key.Value)
+		if !said[i].Value.IsZero() {
+			a.declared[ref] = true
+		}
+		if was != now {
+			a.note(Change, ref, was+" -> "+now)
+		} else if !key.Value.IsZero() && a.dropped(ref) {
+			key.Value.SetZero()
+			a.note(Remove, ref)
+		}
+	}
+	return merged
+}
+
+// applyList merges one list of rules. identity names the keys that a Ref shows.
+func applyList[R rule](a *applier, current, doc []R, identity ...string) []R {
+	merged, position := slices.Clone(current), make(map[Ref]int, len(current))
+	for i, r := range current {
+		position[r.Ref()] = i
+	}
+	for _, r := range doc {
+		a.declared[r.Ref()] = true
+		i, exists := position[r.Ref()]
+		if !exists {
+			merged = append(merged, r)
+			a.note(Add, r.Ref(), setKeys(r, identity...)...)
+		} else if merged[i] = overlay(current[i], r); !reflect.DeepEqual(merged[i], current[i]) {
+			a.note(Change, r.Ref(), changedKeys(current[i], merged[i])...)
+		}
+	}
+	var kept []R
+	for _, r := range merged {
+		if a.dropped(r.Ref()) {
+			a.note(Remove, r.Ref())
+		} else {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func (a *applier) declare(ref Ref) error {
+	if a.declared[ref] {
+		return blame(ref, errDeclaredTwice)
+	}
+	a.declared[ref] = true
+	return nil
+}
+
+func (a *applier) applyAddress(spec AddressSpec) error {
+	if err := cmp.Or(blame(spec.Ref(), CheckAddressName(spec.Name)), a.declare(spec.Ref())); err != nil {
+		return err
+	}
+	before, exists := a.addresses[spec.Name]
+	after := Address{Name: spec.Name, RoutingTypes: before.RoutingTypes | spec.RoutingTypes}
+	implied := cmp.Or(spec.RoutingTypes, before.RoutingTypes, TypesOf(a.defaultType(spec.Name)))
+	line := len(a.Differences) // the address goes above its queues
+	for _, q := range spec.Queues {
+		queue, err := a.applyQueue(spec, q, implied)
+		if err != nil {
+			return err
+		}
+		if queue.Address == spec.Name {
+			after.RoutingTypes = after.RoutingTypes.With(queue.RoutingType)
+		}
+	}
+	after.RoutingTypes = cmp.Or(after.RoutingTypes, implied)
+	if after == before {
+		return nil
+	}
+	a.addresses[spec.Name] = after
+	a.PutAddresses = append(a.PutAddresses, after)
+	a.Differences = slices.Insert(a.Differences, line, addressDifference(before, after, exists))
+	return after.Validate()
+}
+
+// defaultType is the routing type of a new address whose document gives none.
+func (a *applier) defaultType(address string) RoutingType {
+	_, isQueue := TopicOf(a.virtual, address)
+	if !isQueue && slices.ContainsFunc(a.virtual, func(v VirtualTopic) bool { return Match(v.Name, address) }) {
+		return Multicast
+	}
+	return Anycast
+}
+
+const noLongerAutoCreated = "no longer counts as auto-created"
+
+func addressDifference(before, after Address, existed bool) Difference {
+	d := Difference{Action: Change, Ref: Ref{KindAddress, after.Name}}
+	switch {
+	case !existed:
+		d.Action, d.Details = Add, []string{"routing-types: " + after.RoutingTypes.String()}
+	case before.RoutingTypes != after.RoutingTypes:
+		d.Details = []string{fmt.Sprintf("routing-types: %v -> %v", before.RoutingTypes, after.RoutingTypes)}
+	default:
+		d.Details = []string{noLongerAutoCreated}
+	}
+	return d
+}
+
+func (a *applier) applyQueue(address AddressSpec, spec QueueSpec, implied RoutingTypes) (Queue, error) {
+	if err := a.declare(spec.Ref()); err != nil {
+		return Queue{}, err
+	}
+	if spec.RoutingType != None && address.RoutingTypes != 0 && !address.RoutingTypes.Has(spec.RoutingType) {
+		return Queue{}, blame(spec.Ref(), fmt.Errorf("it is %v, but address %s is only %v; add the type to the address",
+			spec.RoutingType, address.Name, address.RoutingTypes))
+	}
+	before, exists := a.queues[spec.Name]
+	after := Queue{
+		Name:         spec.Name,
+		Address:      address.Name,
+		RoutingType:  cmp.Or(spec.RoutingType, address.RoutingTypes.Only(), before.RoutingType, implied.Only()),
+		Filter:       Or(spec.Filter, before.Filter),
+		Durable:      Or(spec.Durable, before.Durable || !exists),
+		QueueOptions: before.Merge(spec.QueueOptions),
+	}
+	if _, fed := TopicOf(a.virtual, spec.Name); fed && exists {
+		// Its name feeds it, wherever it was bound when it was made.
+		after.Address, after.RoutingType = before.Address, before.RoutingType
+	}
+	if err := cmp.Or(blame(spec.Ref(), checkQueueChange(before, after, exists)), after.Validate()); err != nil {
+		return Queue{}, err
+	}
+	a.putQueue(before, after, exists)
+	return after, nil
+}
+
+func checkQueueChange(before, after Queue, existed bool) error {
+	switch {
+	case after.RoutingType == None:
+		return errors.New("its address has both routing types, so it needs a routing-type of its own")
+	case !existed:
+	case before.Address != after.Address:
+		return fmt.Errorf("it exists on address %s and cannot move to %s; delete it first, or choose another name", before.Address, after.Address)
+	case before.Durable != after.Durable:
+		return fmt.Errorf("it exists with durable: %t, which cannot change; delete it first", before.Durable)
+	}
+	return nil
+}
+
+func (a *applier) putQueue(before, after Queue, existed bool) {
+	ref := Ref{KindQueue, after.Name}
+	if !existed {
+		a.note(Add, ref, append([]string{"address: " + after.Address}, setKeys(after.spec(), "name")...)...)
+	} else if changes := changedKeys(before.spec(), after.spec()); len(changes) > 0 {
+		a.note(Change, ref, changes...)
+	} else if before.AutoCreated {
+		a.note(Change, ref, noLongerAutoCreated)
+	} else {
+		return
+	}
+	a.queues[after.Name] = after
+	a.PutQueues = append(a.PutQueues, after)
+}
+
+func (a *applier) pruneQueues() {
+	for _, q := range sortedValues(a.queues) {
+		switch ref := (Ref{KindQueue, q.Name}); {
+		case q.AutoCreated || !a.dropped(ref): // if auto-created, the declared one is long gone
+		case a.HoldsMessages != nil && a.HoldsMessages(q.Name):
+			a.keep(ref, "it holds messages")
+		default:
+			delete(a.queues, q.Name)
+			a.DeleteQueues = append(a.DeleteQueues, q.Name)
+			a.note(Remove, ref)
+		}
+	}
+}
+
+func (a *applier) pruneAddresses() {
+	inUse := make(map[string]bool)
+	for _, q := range a.queues {
+		inUse[q.Address] = true
+	}
+	for _, address := range sortedValues(a.addresses) {
+		switch ref := (Ref{KindAddress, address.Name}); {
+		case address.AutoCreated || !a.dropped(ref):
+		case inUse[address.Name]:
+			a.keep(ref, "it still has queues")
+		default:
+			a.DeleteAddresses = append(a.DeleteAddresses, address.Name)
+			a.note(Remove, ref)
+		}
+	}
+}
+
+// keep spares a thing from pruning, and leaves it on record for the next time.
+func (a *applier) keep(ref Ref, reason string) {
+	a.declared[ref] = true
+	a.note(Keep, ref, reason)
+}

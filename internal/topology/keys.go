@@ -1,0 +1,95 @@
+package topology
+
+import (
+	"fmt"
+	"iter"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Key is one key of a declared thing: a struct field with a yaml tag. Merging,
+// differences and the files all walk these, so a new key needs only its field.
+type Key struct {
+	Name  string
+	Value reflect.Value
+	// Always is set if the zero value is not the default, and must be written.
+	Always bool
+}
+
+// Keys yields the keys of a struct of this package, those of embedded structs too.
+func Keys(v reflect.Value) iter.Seq[Key] {
+	return func(yield func(Key) bool) { yieldKeys(v, yield) }
+}
+
+func yieldKeys(v reflect.Value, yield func(Key) bool) bool {
+	for field, value := range v.Fields() {
+		name, flag, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		if flag == "inline" && !yieldKeys(value, yield) || name != "" && !yield(Key{name, value, flag == "always"}) {
+			return false
+		}
+	}
+	return true
+}
+
+func keysOf[T any](thing *T) []Key { return slices.Collect(Keys(reflect.ValueOf(thing).Elem())) }
+
+// overlay returns base with every key that over sets.
+func overlay[T any](base, over T) T {
+	into := keysOf(&base)
+	for i, key := range keysOf(&over) {
+		if !key.Value.IsZero() {
+			into[i].Value.Set(key.Value)
+		}
+	}
+	return base
+}
+
+// Merge returns o with every key that over sets.
+func (o QueueOptions) Merge(over QueueOptions) QueueOptions { return overlay(o, over) }
+
+// Equal reports whether both set the same keys to the same values.
+func (o QueueOptions) Equal(other QueueOptions) bool { return reflect.DeepEqual(o, other) }
+
+// changedKeys describes each key that differs, as in "replicas: 3 -> 5".
+func changedKeys[T any](before, after T) []string {
+	var changes []string
+	old := keysOf(&before)
+	for i, key := range keysOf(&after) {
+		if was, now := describe(old[i].Value), describe(key.Value); was != now {
+			changes = append(changes, key.Name+": "+was+" -> "+now)
+		}
+	}
+	return changes
+}
+
+// setKeys describes each key that is set, but for those named.
+func setKeys[T any](thing T, except ...string) []string {
+	var described []string
+	for _, key := range keysOf(&thing) {
+		if !key.Value.IsZero() && !slices.Contains(except, key.Name) {
+			described = append(described, key.Name+": "+describe(key.Value))
+		}
+	}
+	return described
+}
+
+func describe(v reflect.Value) string {
+	if v.IsZero() {
+		return "(not set)"
+	}
+	switch v = reflect.Indirect(v); value := v.Interface().(type) {
+	case string, []string:
+		return fmt.Sprintf("%q", value)
+	case []Forward:
+		targets := make([]string, len(value))
+		for i, to := range value {
+			if targets[i] = to.String(); to.Filter != "" {
+				targets[i] += fmt.Sprintf(" if %q", to.Filter)
+			}
+		}
+		return "[" + strings.Join(targets, ", ") + "]"
+	default:
+		return fmt.Sprint(value)
+	}
+}
