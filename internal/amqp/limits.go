@@ -45,16 +45,25 @@ const (
 	// yet answered. Each counts as at least earlyOverhead.
 	maxEarlyBytes = 4 << 20
 	earlyOverhead = 256
-	// maxUnfinishedBytes caps the interleaved, unfinished messages of one
-	// connection. The link that passes it is closed.
-	maxUnfinishedBytes = 4 * DefaultMaxMessageSize
-	// maxTurnStall is how long a connection that others wait for may take over
-	// each frame of its message; see Budget.
-	maxTurnStall = 20 * time.Second
+	// maxAttachBytes caps the attach frames of a connection's live links.
+	maxAttachBytes = 32 << 20
+	// maxOverdraft is how far unfinished messages may exceed a Budget, which
+	// takes a peer that interleaves several. The link that passes it is closed.
+	maxOverdraft = 3 * DefaultMaxMessageSize
+	// A connection that holds a Budget's turn is closed unless it sends
+	// minTurnProgress bytes of its message every maxTurnStall.
+	minTurnProgress = 64 << 10
+	maxTurnStall    = 20 * time.Second
+	// minChunk keeps tiny frames of a message from costing a slice each.
+	minChunk = 16 << 10
+	// maxIdleEvents is the most room a connection keeps for handler calls.
+	maxIdleEvents = 2048
 
 	// The read buffer starts small, for idle connections, and grows when filled.
+	// It shrinks again after shrinkAfter reads in a row that hardly use it.
 	minReadBuffer = 2 << 10
 	maxReadBuffer = 256 << 10
+	shrinkAfter   = 64
 	// writeBatchBytes is how much the writer gathers before it stops asking links.
 	writeBatchBytes = 256 << 10
 	// linkTurnBytes is how much one link sends before the next has its turn.

@@ -1,0 +1,177 @@
+package amqp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+// readFrames is the reader goroutine. The peer's open is due at openDeadline.
+func (c *Conn) readFrames(openDeadline time.Time) {
+	if !c.server {
+		if err := c.expectHeader(headerAMQP); err != nil {
+			c.abandon(err)
+			return
+		}
+	}
+	for {
+		closed, fault := c.applyBatch()
+		if fault != nil {
+			_, _ = io.Copy(io.Discard, c.sock) // unread input would reset the socket, and lose our close
+		}
+		if closed || fault != nil {
+			c.stopReading(nil)
+			return
+		}
+		if err := c.read(openDeadline); err != nil {
+			if timeout, ok := errors.AsType[*Error](err); ok {
+				c.stopReading(timeout)
+			} else {
+				c.abandon(err)
+			}
+			return
+		}
+	}
+}
+
+func (c *Conn) stopReading(fault *Error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if fault != nil {
+		c.closeNow(Failed, fault)
+	}
+	c.readerDone = true
+	c.signal()
+}
+
+// read waits for input. A timeout is an *Error, of which the peer is told.
+func (c *Conn) read(openDeadline time.Time) error {
+	var deadline, turnEnds time.Time
+	if c.cfg.Budget != nil {
+		turnEnds = c.account.await(c.ctx.Done())
+	}
+	if c.remote == nil { // only this goroutine sets it
+		deadline = openDeadline
+	} else if c.cfg.IdleTimeout > 0 {
+		deadline = time.Now().Add(c.cfg.IdleTimeout)
+	}
+	hurried := !turnEnds.IsZero() && (deadline.IsZero() || turnEnds.Before(deadline))
+	if hurried {
+		deadline = turnEnds
+	}
+	_ = c.sock.SetReadDeadline(deadline) // a broken socket fails the read too
+	switch err := c.in.fill(); {
+	case err == nil:
+		return nil
+	case c.remote == nil:
+		return c.handshakeError(err)
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("connection lost: %w", err)
+	case hurried:
+		return Errorf(CondResourceLimitExceeded, "a large message stalled for %v while memory was short", maxTurnStall)
+	}
+	return Errorf(CondResourceLimitExceeded, "idle timeout: nothing was received for %v", c.cfg.IdleTimeout)
+}
+
+// applyBatch applies all buffered frames, then tells the handlers. A fault has
+// closed the connection by the time it is returned.
+func (c *Conn) applyBatch() (closed bool, fault *Error) {
+	c.calls.Lock()
+	defer c.calls.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.dispatch()
+	for !closed {
+		f, ok, fault := c.in.next(c.cfg.Open.MaxFrameSize)
+		if ok {
+			closed, fault = c.apply(f)
+		}
+		if fault == nil {
+			fault = c.fault
+		}
+		if fault != nil {
+			c.closeNow(Failed, fault)
+			return false, fault
+		}
+		if !ok {
+			break
+		}
+	}
+	return closed, nil
+}
+
+func (c *Conn) apply(f frame) (closed bool, fault *Error) {
+	if f.kind != frameAMQP {
+		return false, Errorf(CondFramingError, "unexpected frame of type %d", f.kind)
+	}
+	if len(f.body) == 0 {
+		return false, nil
+	}
+	r, desc, payload := cutComposite(f.body)
+	switch {
+	case r.err != nil:
+	case c.closeSent:
+		return desc == descClose, nil
+	case desc < descOpen || desc > descClose:
+		return false, Errorf(CondNotImplemented, "unknown performative %#x", desc)
+	case (desc == descOpen) != (c.remote == nil):
+		return false, Errorf(CondIllegalState, "open must be the first frame, and come only once")
+	case desc == descOpen:
+		c.onOpen(&r)
+	case desc == descClose:
+		c.end(Ending{Cause: PeerClosed, Err: r.error().orNil()})
+		return true, nil
+	case desc == descBegin:
+		c.onBegin(f.channel, &r)
+	case c.peerChannel[f.channel] == nil:
+		return false, Errorf(CondIllegalState, "no session has begun on channel %d", f.channel)
+	default:
+		c.peerChannel[f.channel].apply(f, desc, &r, payload)
+	}
+	if r.err != nil {
+		fault, _ = errors.AsType[*Error](r.err)
+	}
+	return false, fault
+}
+
+func (c *Conn) onOpen(r *listReader) {
+	open := new(Open)
+	if open.read(r); open.MaxFrameSize < minFrameSize {
+		r.fail(Errorf(CondInvalidField, "max-frame-size %d is below the minimum of %d", open.MaxFrameSize, minFrameSize))
+	}
+	if r.err != nil {
+		return
+	}
+	c.remote, c.maxFrame = open, int(min(open.MaxFrameSize, maxSentFrameSize))
+	c.call(func() {
+		c.silenced = false
+		c.handler.Opened(c, open)
+	})
+}
+
+func (c *Conn) onBegin(channel uint16, r *listReader) {
+	var p begin
+	p.read(r)
+	s := c.sessions[uint16(p.remoteChannel.N)]
+	switch {
+	case r.err != nil:
+		return
+	case c.peerChannel[channel] != nil:
+		r.fail(Errorf(CondIllegalState, "channel %d already has a session", channel))
+		return
+	case !p.remoteChannel.Set:
+		var err error
+		if s, err = c.newSession(); err != nil {
+			r.fail(err)
+			return
+		}
+		s.sendBegin(Some(uint32(channel)))
+	case s == nil || s.begun:
+		r.fail(Errorf(CondIllegalState, "begin answers channel %d, which did not ask", p.remoteChannel.N))
+		return
+	}
+	c.peerChannel[channel] = s
+	s.begun, s.nextIncomingID, s.peerWindow, s.handleMax = true, p.nextOutgoingID, p.incomingWindow, p.handleMax
+}

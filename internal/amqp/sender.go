@@ -1,0 +1,243 @@
+package amqp
+
+import "maps"
+
+// Sender is a link on which we send.
+type Sender struct {
+	Link
+	handler SenderHandler
+	mode    SenderSettleMode
+
+	deliveryCount uint32
+	credit        uint32
+	untold        int // flows that the handler has yet to hear of
+	unsettled     int
+	drain         bool
+	exhausted     bool // the handler has called Drained
+	isReady       bool
+	isStalled     bool
+
+	// What is left of the message being sent.
+	head, body []byte
+	headBuf    []byte
+	template   transfer
+}
+
+// AttachSender attaches a link on which we send. Like a handler call, attached
+// (which may be nil) gets the peer's answer; a refusal goes to Detached instead.
+func (s *Session) AttachSender(a Attach, h SenderHandler, attached func(remote *Attach)) (*Sender, error) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	l, err := s.initiate(a.Name, RoleSender, attached)
+	if err != nil {
+		return nil, err
+	}
+	l.sender.accept(&a, h)
+	return l.sender, nil
+}
+
+// Accept answers the peer's attach. One Detached call follows sooner or later,
+// even if the connection has ended meanwhile.
+func (s *Sender) Accept(reply Attach, h SenderHandler) {
+	s.lock()
+	defer s.unlock()
+	if !s.answered {
+		s.accept(&reply, h)
+	}
+}
+
+func (s *Sender) accept(a *Attach, h SenderHandler) {
+	s.handler, s.mode = h, a.SenderSettleMode
+	s.refundEarly()
+	s.start(a, h)
+}
+
+// Presettled reports whether all deliveries go out settled, with no Outcome.
+func (s *Sender) Presettled() bool {
+	s.lock()
+	defer s.unlock()
+	return s.mode == SenderSettled
+}
+
+// Wake says that Next may have a message.
+func (s *Sender) Wake() {
+	s.lock()
+	defer s.unlock()
+	if s.credit > 0 {
+		s.schedule()
+	}
+}
+
+// Drained completes a drain: once Next has nothing more, the remaining credit is
+// spent and the peer is told.
+func (s *Sender) Drained() {
+	s.lock()
+	defer s.unlock()
+	s.exhausted = s.drain
+	s.schedule()
+}
+
+// Settle settles a delivery whose transactional Outcome left it open.
+func (s *Sender) Settle(id uint32, state State) {
+	s.lock()
+	defer s.unlock()
+	if session := s.session; session.unsettled[id].sender == s {
+		delete(session.unsettled, id)
+		s.unsettled--
+		session.dispose(RoleSender, id, true, &state)
+		session.unstall()
+	}
+}
+
+func (s *Sender) onFlow(p *flow) {
+	if !s.answered {
+		if err := s.chargeEarly(earlyOverhead); err != nil {
+			s.fail(err)
+			return
+		}
+	}
+	if p.linkCredit.Set {
+		s.credit = remaining(p.linkCredit.N, p.deliveryCount.Or(s.session.conn.cfg.firstSerial), s.deliveryCount)
+	}
+	credit, drain := s.credit, p.drain
+	s.drain = drain
+	s.untold++
+	s.emit(event{call: func() { s.tell(credit, drain) }})
+}
+
+func (s *Sender) tell(credit uint32, drain bool) {
+	s.lock()
+	s.untold--
+	s.exhausted = false
+	s.schedule()
+	s.unlock()
+	s.handler.Credit(credit, drain)
+}
+
+func (s *Sender) schedule() {
+	if c := s.session.conn; !s.isReady && s.handler != nil && s.ending.Cause == 0 {
+		s.isReady = true
+		c.ready = append(c.ready, s)
+		c.signal()
+	}
+}
+
+// takeTurn sends what the link has, for as long as it may. The caller holds
+// Conn.calls and Conn.mu, which is let go around each Next.
+func (s *Sender) takeTurn() {
+	s.isReady = false
+	session, c := s.session, s.session.conn
+	for limit := c.out.size() + linkTurnBytes; s.ending.Cause == 0 && s.untold == 0; {
+		midMessage := session.sending == s
+		switch {
+		case !midMessage && s.credit == 0:
+			s.completeDrain()
+			return
+		case session.peerWindow == 0, !midMessage && (session.sending != nil || len(session.unsettled) >= maxUnsettled):
+			s.stall()
+			return
+		case c.out.size() >= limit:
+			s.schedule()
+			return
+		case !midMessage && !s.fetch():
+			return
+		}
+		s.writeTransfer()
+	}
+}
+
+func (s *Sender) stall() {
+	if !s.isStalled {
+		s.isStalled = true
+		s.session.stalled = append(s.session.stalled, s)
+	}
+}
+
+func (s *Sender) completeDrain() {
+	if s.drain {
+		s.deliveryCount += s.credit
+		s.credit = 0
+		s.sendFlow()
+		s.drain, s.exhausted = false, false
+	}
+}
+
+// fetch asks the handler for a message, and makes it the one being sent.
+func (s *Sender) fetch() bool {
+	exhausted := s.exhausted // as of before Next, which may miss a message that comes meanwhile
+	s.unlock()
+	m, ok := s.handler.Next()
+	s.lock()
+	if !ok && exhausted {
+		s.completeDrain()
+	}
+	if !ok || s.ending.Cause != 0 {
+		return false
+	}
+	if size, limit := uint64(len(m.Head)+len(m.Body)), s.remote.MaxMessageSize; limit > 0 && size > limit {
+		s.fail(Errorf(CondMessageSizeExceeded, "a message of %d bytes is beyond the receiver's max-message-size of %d", size, limit))
+		return false
+	}
+	session := s.session
+	settled := s.mode == SenderSettled || s.mode == SenderMixed && m.Settled
+	if !settled {
+		session.unsettled[session.nextDeliveryID] = sent{s, m.Tag}
+		s.unsettled++
+	}
+	s.template = transfer{
+		handle: s.handle, deliveryID: Some(session.nextDeliveryID), tag: be.AppendUint32(s.template.tag[:0], s.deliveryCount),
+		format: Some(0), settled: settled, state: State{TxnID: m.TxnID},
+	}
+	s.headBuf = append(s.headBuf[:0], m.Head...)
+	s.head, s.body, session.sending = s.headBuf, m.Body, s
+	session.nextDeliveryID++
+	s.deliveryCount++
+	s.credit--
+	return true
+}
+
+// writeTransfer writes the next frame of the message being sent.
+func (s *Sender) writeTransfer() {
+	session, c := s.session, s.session.conn
+	c.writeDispositions() // a commit must not overtake the outcomes it covers
+	out := c.outbox()
+	start := len(out.buf)
+	s.template.more = false
+	out.buf = s.template.appendTo(startFrame(out.buf, frameAMQP, session.channel))
+	room := c.maxFrame - (len(out.buf) - start)
+	if len(s.head)+len(s.body) > room {
+		s.template.more = true
+		out.buf = s.template.appendTo(out.buf[:start+frameHeaderSize])
+	}
+	if room <= 0 {
+		out.buf = out.buf[:start]
+		s.fail(Errorf(CondFrameSizeTooSmall, "a transfer does not fit in a frame of %d bytes", c.maxFrame))
+		return
+	}
+	fromHead := min(room, len(s.head))
+	fromBody := min(room-fromHead, len(s.body))
+	out.buf = append(out.buf, s.head[:fromHead]...)
+	be.PutUint32(out.buf[start:], uint32(len(out.buf)-start+fromBody))
+	out.addBody(s.body[:fromBody])
+	s.head, s.body = s.head[fromHead:], s.body[fromBody:]
+	session.nextOutgoingID++
+	session.peerWindow--
+	if !s.template.more {
+		s.releaseSession()
+	}
+}
+
+func (s *Sender) releaseSession() {
+	if s.session.sending == s {
+		s.session.sending, s.head, s.body = nil, nil, nil
+	}
+	s.session.unstall()
+}
+
+// stop forgets the deliveries of a link that has ended.
+func (s *Sender) stop() {
+	if s.unsettled > 0 {
+		maps.DeleteFunc(s.session.unsettled, func(_ uint32, d sent) bool { return d.sender == s })
+	}
+	s.releaseSession()
+}
