@@ -1,12 +1,13 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+
+	"pontoon/internal/topology"
 )
 
 const root = "/api/v1"
@@ -72,10 +73,10 @@ func (c *Client) DeleteAddress(ctx context.Context, name string) error {
 	return err
 }
 
-// DrainNode starts moving a node's replicas to the other nodes.
-func (c *Client) DrainNode(ctx context.Context, name string) error {
-	_, err := call[nothing](ctx, c, http.MethodPut, nodePath(name)+"/drain", nil)
-	return err
+// DrainNode starts moving a node's replicas to the other nodes. With dryRun it
+// only says what that takes, or how far it has come.
+func (c *Client) DrainNode(ctx context.Context, name string, dryRun bool) (Plan, error) {
+	return call[Plan](ctx, c, http.MethodPut, fmt.Sprintf("%s/drain?dry_run=%t", nodePath(name), dryRun), nil)
 }
 
 // UndrainNode lets a drained node hold replicas again.
@@ -84,10 +85,10 @@ func (c *Client) UndrainNode(ctx context.Context, name string) error {
 	return err
 }
 
-// RemoveNode takes a node out of the cluster for good.
-func (c *Client) RemoveNode(ctx context.Context, name string) error {
-	_, err := call[nothing](ctx, c, http.MethodDelete, nodePath(name), nil)
-	return err
+// RemoveNode starts taking a node out of the cluster for good. With dryRun it
+// only says what that takes, or how far it has come.
+func (c *Client) RemoveNode(ctx context.Context, name string, dryRun bool) (Plan, error) {
+	return call[Plan](ctx, c, http.MethodDelete, fmt.Sprintf("%s?dry_run=%t", nodePath(name), dryRun), nil)
 }
 
 // ApplyOptions say how a topology is applied.
@@ -98,28 +99,15 @@ type ApplyOptions struct {
 	Prune bool
 }
 
-// Apply applies a topology in its YAML form, all or nothing.
-func (c *Client) Apply(ctx context.Context, yaml []byte, o ApplyOptions) (Applied, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	path := fmt.Sprintf("%s/topology?dry_run=%t&prune=%t", root, o.DryRun, o.Prune)
-	return decode[Applied](c.stream(ctx, http.MethodPost, path, "application/yaml", bytes.NewReader(yaml)))
+// Apply applies a topology, all or nothing.
+func (c *Client) Apply(ctx context.Context, t *topology.Topology, o ApplyOptions) (Applied, error) {
+	return call[Applied](ctx, c, http.MethodPost, fmt.Sprintf("%s/topology?dry_run=%t&prune=%t", root, o.DryRun, o.Prune), t)
 }
 
-// Export returns the cluster's topology as YAML.
-func (c *Client) Export(ctx context.Context) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	body, err := c.stream(ctx, http.MethodGet, root+"/topology", "", nil)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	yaml, err := io.ReadAll(io.LimitReader(body, maxAnswerBytes+1))
-	if err == nil && len(yaml) > maxAnswerBytes {
-		err = fmt.Errorf("the topology is larger than %d bytes", maxAnswerBytes)
-	}
-	return yaml, err
+// Export returns the cluster's topology.
+func (c *Client) Export(ctx context.Context) (*topology.Topology, error) {
+	t, err := call[topology.Topology](ctx, c, http.MethodGet, root+"/topology", nil)
+	return &t, err
 }
 
 // Backup returns a stream in the format of package backup. The caller closes it.

@@ -1,5 +1,5 @@
 // Package api owns the JSON that the HTTP API speaks, and a client for it. It
-// imports nothing else of Pontoon's, so that a client links none of the broker.
+// imports only the topology types, so that a client links none of the broker.
 package api
 
 // The values of Node.State.
@@ -21,8 +21,22 @@ type Node struct {
 	ClusterAddress string `json:"cluster_address,omitempty"`
 	AMQPAddress    string `json:"amqp_address,omitempty"`
 	Draining       bool   `json:"draining"`
-	// Replicas counts the queues that keep a copy on this node.
+	Leaving        bool   `json:"leaving"`
+	DiskLow        bool   `json:"disk_low"`
+	// Replicas and Leaders count the queues that this node keeps a copy of, and leads.
 	Replicas int `json:"replicas"`
+	Leaders  int `json:"leaders"`
+}
+
+// Plan answers a request to drain or remove a node.
+type Plan struct {
+	Node string `json:"node"`
+	// Steps say, in sentences, what the cluster does about it.
+	Steps []string `json:"steps"`
+	// Replicas and Leaders count what has yet to move.
+	Replicas int  `json:"replicas"`
+	Leaders  int  `json:"leaders"`
+	Done     bool `json:"done"`
 }
 
 // Queue answers GET /api/v1/queues/{name}.

@@ -1,0 +1,134 @@
+package check
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+const s = time.Second
+
+// The links of every history below.
+const producer, first, second, rival = 0, 1, 2, 3
+
+// sound returns a history in which three messages go to queue q. Its consumer
+// takes two on node b, detaches, and takes the third on node c.
+func sound() History {
+	h := History{
+		Links: []Link{
+			producer: {Node: "a", End: 100 * s},
+			first:    {Node: "b", Queue: "q", End: 50 * s},
+			second:   {Node: "c", Queue: "q", Start: 51 * s, End: 100 * s},
+		},
+		Deliveries: []Delivery{{0, first, false, 10 * s}, {1, first, false, 11 * s}, {2, second, false, 60 * s}},
+	}
+	for i := range time.Duration(3) {
+		h.Sends = append(h.Sends, Send{Queues: []string{"q"}, Outcome: Accepted, At: i * s, Answered: i*s + time.Millisecond})
+	}
+	return h
+}
+
+// kill ends a link by killing its node.
+func kill(h *History, link int) {
+	l := &h.Links[link]
+	l.Broken = "EOF"
+	h.Faults = append(h.Faults, Fault{Kind: "kill", Nodes: []string{l.Node}, Start: l.End, End: l.End + s, Recovered: l.End + 2*s})
+}
+
+func repeat(h *History, message, link int, marked bool) {
+	h.Deliveries = append(h.Deliveries, Delivery{message, link, marked, 70 * s})
+}
+
+func swap(h *History, i, j int) {
+	h.Deliveries[i].Message, h.Deliveries[j].Message = h.Deliveries[j].Message, h.Deliveries[i].Message
+}
+
+func TestVerdicts(t *testing.T) {
+	all := Tally{Accepted: 3, Delivered: 3}
+	with := func(extra Tally) Tally { extra.add(all); return extra }
+	for _, c := range []struct {
+		name    string
+		change  func(*History)
+		want    Tally
+		finding string // empty if the promises held
+	}{
+		{"nothing wrong", func(*History) {}, all, ""},
+		{"a loss", func(h *History) { h.Deliveries = h.Deliveries[:2] },
+			Tally{Accepted: 3, Delivered: 2, Lost: 1}, "lost: message 2 for q"},
+		{"a loss in one queue of two", func(h *History) { h.Sends[0].Queues = []string{"q", "r"} },
+			with(Tally{Accepted: 1, Lost: 1}), "lost: message 0 for r"},
+		{"an unanswered send that vanishes", func(h *History) { h.Sends[2].Outcome, h.Deliveries = Unanswered, h.Deliveries[:2] },
+			Tally{Accepted: 2, Delivered: 2}, ""},
+		{"an unanswered send that arrives", func(h *History) { h.Sends[2].Outcome = Unanswered },
+			Tally{Accepted: 2, Delivered: 3}, ""},
+		{"a phantom", func(h *History) { repeat(h, 3, second, false) }, with(Tally{Unexpected: 1}), "matches nothing"},
+		{"a garbled message", func(h *History) { repeat(h, Garbled, second, false) }, with(Tally{Unexpected: 1}), "matches nothing"},
+		{"a refused message that arrives", func(h *History) { h.Sends[2].Outcome = Refused },
+			Tally{Accepted: 2, Delivered: 2, Unexpected: 1}, "had been refused"},
+		{"a message in the wrong queue", func(h *History) { h.Sends[2].Queues = nil },
+			Tally{Accepted: 2, Delivered: 2, Unexpected: 1}, "other queues"},
+		{"a repeat after an answered detach", func(h *History) { repeat(h, 1, second, true) },
+			with(Tally{RepeatsForbidden: 1}), "answered detach"},
+		{"the same, though the second link then breaks", func(h *History) { repeat(h, 1, second, true); kill(h, second) },
+			with(Tally{RepeatsForbidden: 1}), "answered detach"},
+		{"a repeat on one link", func(h *History) { repeat(h, 2, second, true); kill(h, second) },
+			with(Tally{RepeatsForbidden: 1}), "twice on one link"},
+		{"a marked repeat after a broken link", func(h *History) { repeat(h, 1, second, true); kill(h, first) },
+			with(Tally{RepeatsAllowed: 1}), ""},
+		{"an unmarked repeat after a broken link", func(h *History) { repeat(h, 1, second, false); kill(h, first) },
+			with(Tally{RepeatsForbidden: 1}), "not marked"},
+		{"a late original from a frozen node", func(h *History) {
+			h.Links = append(h.Links, Link{Node: "a", Queue: "q", End: 71 * s})
+			h.Deliveries[2].Redelivered = true
+			repeat(h, 2, rival, false)
+			kill(h, rival)
+		}, with(Tally{RepeatsAllowed: 1}), ""},
+		{"a reordering on one link", func(h *History) { swap(h, 0, 1) }, with(Tally{OutOfOrder: 1}), "out of order: message 0"},
+		{"a reordering across a move", func(h *History) { swap(h, 1, 2) }, with(Tally{OutOfOrder: 1}), "out of order: message 1"},
+		{"a reordering across a broken link", func(h *History) { swap(h, 1, 2); kill(h, first) },
+			with(Tally{OutOfOrder: 1}), "out of order: message 1"},
+		{"a message that a rival held and gave back", func(h *History) {
+			h.Links = append(h.Links, Link{Node: "a", Queue: "q", End: 10 * s})
+			swap(h, 0, 1)
+		}, all, ""},
+		{"a reordering before any rival came", func(h *History) {
+			h.Links = append(h.Links, Link{Node: "a", Queue: "q", Start: 20 * s, End: 30 * s})
+			swap(h, 0, 1)
+		}, with(Tally{OutOfOrder: 1}), "out of order"},
+		{"a bystander's link that breaks", func(h *History) { kill(h, first); h.Links[producer].End, h.Links[producer].Broken = 51*s, "EOF" },
+			all, "detached: a link to a"},
+		{"a broken link under unknown faults", func(h *History) { h.FaultsUnknown, h.Links[producer].Broken = true, "EOF" }, all, ""},
+		{"no traffic", func(h *History) { *h = History{} }, Tally{}, "no message was accepted"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			h := sound()
+			c.change(&h)
+			r := Check(h)
+			if r.Total != c.want {
+				t.Errorf("tally = %+v, want %+v", r.Total, c.want)
+			}
+			found := strings.Join(r.Findings, "\n")
+			if (found == "") != (c.finding == "") || !strings.Contains(found, c.finding) {
+				t.Errorf("findings = %q, want %q", found, c.finding)
+			}
+		})
+	}
+}
+
+func TestPausesAreThoseOfBystanders(t *testing.T) {
+	h := sound()
+	h.Sends[1].Answered = h.Sends[1].At + 700*time.Millisecond
+	h.Sends[2].Answered = h.Sends[2].At + 900*time.Millisecond
+	h.Faults = []Fault{
+		{Kind: "kill", Nodes: []string{"b"}, Start: s, Recovered: 2 * s},
+		{Kind: "pause", Nodes: []string{"a"}, Start: 2 * s, Recovered: 4 * s},
+		{Kind: "kill", Nodes: []string{"b"}, Start: 10 * s, Recovered: 14 * s},
+		{Kind: "wipe", Nodes: []string{"c"}, Start: 11 * s, Recovered: 14 * s},
+	}
+	h.Faults[0].Recovered-- // ends before the third send
+	want := []Pause{{"kill", 1, 700}, {Overlapping, 2, 0}, {"pause", 1, 0}}
+	if got := Check(h).Pauses; !slices.Equal(got, want) {
+		t.Errorf("pauses = %v, want %v", got, want)
+	}
+}

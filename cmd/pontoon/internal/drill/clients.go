@@ -1,0 +1,262 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"pontoon/cmd/pontoon/internal/dial"
+)
+
+// target is a node that clients connect to.
+type target struct {
+	name   string
+	broker dial.Broker
+}
+
+// load runs the clients of some workloads.
+type load struct {
+	*recorder
+	targets   []target
+	workloads []workload
+	size      int
+	interval  time.Duration // between two sends of one producer
+}
+
+// crew is a set of clients that stop together.
+type crew struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+
+	mu      sync.Mutex
+	waiting map[*client]error // those yet to attach, with their latest excuse
+}
+
+// client is one producer or consumer, through all of its links.
+type client struct{ crew *crew }
+
+func newCrew() *crew {
+	// A crew outlives an interrupt, since the drill then still comes to a verdict.
+	ctx, cancel := context.WithCancel(context.Background())
+	return &crew{ctx: ctx, cancel: cancel, waiting: map[*client]error{}}
+}
+
+// hire starts a client that calls session, with a rising count, until the crew stops.
+func (c *crew) hire(session func(cl *client, attempt int) error) {
+	cl := &client{c}
+	c.mu.Lock()
+	c.waiting[cl] = errors.New("no answer")
+	c.mu.Unlock()
+	c.wg.Go(func() {
+		for attempt := 0; c.ctx.Err() == nil; attempt++ {
+			if err := session(cl, attempt); err != nil {
+				cl.failed(err)
+				sleep(c.ctx, retryDelay)
+			}
+		}
+	})
+}
+
+func (cl *client) attached() {
+	cl.crew.mu.Lock()
+	defer cl.crew.mu.Unlock()
+	delete(cl.crew.waiting, cl)
+}
+
+func (cl *client) failed(err error) {
+	cl.crew.mu.Lock()
+	defer cl.crew.mu.Unlock()
+	if cl.crew.waiting[cl] != nil {
+		cl.crew.waiting[cl] = err
+	}
+}
+
+// waitAttached waits until every client has been attached once.
+func (c *crew) waitAttached(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		var excuse error
+		c.mu.Lock()
+		for _, excuse = range c.waiting {
+			break
+		}
+		c.mu.Unlock()
+		if excuse == nil {
+			return nil
+		}
+		if errors.Is(excuse, dial.ErrLogin) || !sleep(ctx, retryDelay) {
+			return fmt.Errorf("a client could not attach: %w", dial.Explain(excuse))
+		}
+	}
+}
+
+func (c *crew) stop() {
+	c.cancel()
+	c.wg.Wait()
+}
+
+// startConsumers starts every workload's consumers.
+func (l *load) startConsumers() *crew {
+	crew := newCrew()
+	for _, w := range l.workloads {
+		for _, c := range w.consumers {
+			crew.hire(func(cl *client, attempt int) error {
+				at := (c.home + attempt) % len(l.targets)
+				ctx, cancel := context.WithCancel(crew.ctx)
+				defer cancel()
+				if c.roams || at != c.home%len(l.targets) {
+					defer time.AfterFunc(roamInterval, cancel).Stop()
+				}
+				return l.consume(ctx, cl, l.targets[at], c.queue)
+			})
+		}
+	}
+	return crew
+}
+
+// consume receives on one link until ctx ends, and then detaches.
+func (l *load) consume(ctx context.Context, cl *client, t target, queue string) error {
+	conn, err := t.broker.Connect(cl.crew.ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	start := l.now()
+	limit, cancel := context.WithTimeout(context.Background(), linkTimeout)
+	defer cancel()
+	receiver, err := conn.NewReceiver(limit, queue, &amqp.ReceiverOptions{Credit: credit, SourceCapabilities: []string{"queue"}})
+	link := l.attached(t.name, queue, start) // even a failed attach may have been given messages
+	if err != nil {
+		l.detached(link, dial.Explain(err))
+		return err
+	}
+	cl.attached()
+	for err == nil && ctx.Err() == nil {
+		var m *amqp.Message
+		if m, err = receiver.Receive(ctx, nil); err == nil {
+			l.delivered(link, m)
+			err = receiver.AcceptMessage(context.Background(), m)
+		}
+	}
+	if err == nil || errors.Is(err, context.Canceled) {
+		err = detach(receiver.Close)
+	}
+	l.detached(link, dial.Explain(err))
+	return err
+}
+
+func detach(closeLink func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), linkTimeout)
+	defer cancel()
+	return closeLink(ctx)
+}
+
+// startProducers starts a producer for each workload on each node. It stays
+// with its node, so that every node always has traffic or is being asked for it.
+func (l *load) startProducers() *crew {
+	crew := newCrew()
+	for _, w := range l.workloads {
+		for _, t := range l.targets {
+			crew.hire(func(cl *client, _ int) error { return l.produce(cl, t, w) })
+		}
+	}
+	return crew
+}
+
+// unanswered is a send on its way.
+type unanswered struct {
+	number  int
+	receipt amqp.SendReceipt
+}
+
+// produce sends on one link until it breaks or the crew stops. A send whose
+// answer is lost is not sent again, so every repeat is the broker's.
+func (l *load) produce(cl *client, t target, w workload) error {
+	conn, err := t.broker.Connect(cl.crew.ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	start := l.now()
+	limit, cancel := context.WithTimeout(cl.crew.ctx, linkTimeout)
+	defer cancel()
+	sender, err := conn.NewSender(limit, w.address, &amqp.SenderOptions{TargetCapabilities: []string{w.capability}})
+	if err != nil {
+		return err
+	}
+	link := l.attached(t.name, "", start)
+	cl.attached()
+
+	// Sends under way when the crew stops get linkTimeout to be answered.
+	ctx, abandon := context.WithCancelCause(context.Background())
+	defer abandon(nil)
+	window := make(chan unanswered, sendWindow)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		defer close(window)
+		if err := l.sendAll(ctx, cl.crew.ctx, sender, link, w, window); err != nil {
+			abandon(err)
+		}
+	})
+	wg.Go(func() {
+		select {
+		case <-cl.crew.ctx.Done():
+			if sleep(ctx, linkTimeout) {
+				abandon(errors.New("sends were left unanswered"))
+			}
+		case <-ctx.Done():
+		}
+	})
+	for u := range window {
+		if state, err := u.receipt.Wait(ctx); err != nil {
+			abandon(err)
+		} else {
+			l.answered(u.number, state)
+		}
+	}
+	if err = context.Cause(ctx); err == nil {
+		err = detach(sender.Close)
+	}
+	abandon(nil)
+	wg.Wait()
+	l.detached(link, dial.Explain(err))
+	return err
+}
+
+// sendAll sends at the load's pace until running ends.
+func (l *load) sendAll(ctx, running context.Context, sender *amqp.Sender, link int, w workload, window chan<- unanswered) error {
+	queues := w.queues()
+	due := time.Now()
+	for ctx.Err() == nil && sleep(running, time.Until(due)) {
+		number := l.sending(link, queues)
+		receipt, err := sender.SendWithReceipt(ctx, newMessage(l.run, number, l.size), nil)
+		if err != nil {
+			return err
+		}
+		window <- unanswered{number, receipt}
+		// A producer that was held up catches up by one window at most.
+		if due = due.Add(l.interval); time.Since(due) > sendWindow*l.interval {
+			due = time.Now()
+		}
+	}
+	return nil
+}
+
+// sleep waits for d, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}

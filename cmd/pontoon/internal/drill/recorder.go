@@ -1,0 +1,124 @@
+package drill
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"pontoon/cmd/pontoon/internal/drill/check"
+)
+
+// recorder writes the history as clients and faults act.
+type recorder struct {
+	run   uint64 // tells this drill's messages from those that an earlier one left
+	start time.Time
+
+	mu      sync.Mutex
+	history check.History
+	// owed holds +1 for a copy that is accepted and not yet delivered, and -1
+	// for one delivered ahead of its acceptance. It only tells when to stop.
+	owed map[queued]int
+	seen map[string][]bool // by queue and message number
+}
+
+// queued is one queue's copy of a message.
+type queued struct {
+	queue   string
+	message int
+}
+
+func newRecorder() *recorder {
+	return &recorder{run: rand.Uint64(), start: time.Now(), owed: map[queued]int{}, seen: map[string][]bool{}}
+}
+
+func (r *recorder) now() time.Duration { return time.Since(r.start) }
+
+// attached records a link whose attach was sent at start.
+func (r *recorder) attached(node, queue string, start time.Duration) (link int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history.Links = append(r.history.Links, check.Link{Node: node, Queue: queue, Start: start})
+	return len(r.history.Links) - 1
+}
+
+// detached records a link's end. A nil error means that the detach was answered.
+func (r *recorder) detached(link int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history.Links[link].End = r.now()
+	if err != nil {
+		r.history.Links[link].Broken = err.Error()
+	}
+}
+
+func (r *recorder) sending(link int, queues []string) (number int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history.Sends = append(r.history.Sends, check.Send{Link: link, Queues: queues, At: r.now()})
+	return len(r.history.Sends) - 1
+}
+
+func (r *recorder) answered(number int, state amqp.DeliveryState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	send := &r.history.Sends[number]
+	send.Answered = r.now()
+	switch state.(type) {
+	case *amqp.StateAccepted:
+		send.Outcome = check.Accepted
+		for _, queue := range send.Queues {
+			r.owe(queued{queue, number}, +1)
+		}
+	case *amqp.StateRejected:
+		send.Outcome = check.Refused
+	}
+}
+
+func (r *recorder) delivered(link int, m *amqp.Message) {
+	run, number, ok := identify(m)
+	if !ok {
+		number = check.Garbled
+	} else if run != r.run {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	redelivered := m.Header != nil && m.Header.DeliveryCount > 0
+	r.history.Deliveries = append(r.history.Deliveries, check.Delivery{Message: number, Link: link, Redelivered: redelivered, At: r.now()})
+	if number < 0 || number >= len(r.history.Sends) {
+		return
+	}
+	queue := r.history.Links[link].Queue
+	seen := r.seen[queue]
+	seen = append(seen, make([]bool, len(r.history.Sends)-len(seen))...)
+	if !seen[number] {
+		seen[number] = true
+		r.owe(queued{queue, number}, -1)
+	}
+	r.seen[queue] = seen
+}
+
+func (r *recorder) owe(q queued, change int) {
+	if r.owed[q] += change; r.owed[q] == 0 {
+		delete(r.owed, q)
+	}
+}
+
+// outstanding counts the accepted copies that no consumer has received.
+func (r *recorder) outstanding() (count int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, balance := range r.owed {
+		count += max(balance, 0)
+	}
+	return count
+}
+
+// traffic counts the sends and deliveries so far.
+func (r *recorder) traffic() (sent, delivered int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.history.Sends), len(r.history.Deliveries)
+}
