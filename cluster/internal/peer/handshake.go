@@ -1,0 +1,307 @@
+package peer
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"pontoon/internal/binenc"
+)
+
+// Every connection starts alike:
+//
+//	dialler                        acceptor
+//	preamble ->                 <- preamble    "PONTOON", version, 1 if it has a secret
+//	TLS 1.3, proof ->           <- proof       only with a secret; see secret.go
+//	hello ->                    <- answer      an outcome, then a hello or a cause
+//
+// Proofs, hellos and answers are records: a 16-bit length, then that many bytes.
+const (
+	magic           = "PONTOON"
+	protocolVersion = 1
+	preambleBytes   = len(magic) + 2
+)
+
+type purpose byte
+
+const (
+	forSession purpose = iota + 1
+	forStream
+	forTunnel
+	forGossip
+)
+
+// The outcomes of a hello.
+const (
+	answerWelcome byte = iota
+	answerRefused
+	answerMisfit
+	answerWrongNode
+)
+
+// errWrongNode is routine: addresses are reused, and join lists name their own node.
+var errWrongNode = errors.New("the node at this address is not the one wanted")
+
+// A misfit is a failure that no retry will cure, so an operator should hear of it.
+type misfit string
+
+func (e misfit) Error() string { return string(e) }
+
+func misfitf(format string, args ...any) error { return misfit(fmt.Sprintf(format, args...)) }
+
+// A hello introduces a node. An acceptor fills in only the first four fields.
+type hello struct {
+	From    ID
+	Boot    uint64
+	Cluster string
+	Port    uint16
+
+	Purpose purpose
+	To      ID   // empty if any node will do
+	Via     ID   // the relay that this connection runs through
+	Target  ID   // of a tunnel
+	Kind    Kind // of a stream
+}
+
+func (m *Mesh) appendHello(b []byte, h hello) []byte {
+	b = binenc.AppendString(b, string(m.ID()))
+	b = binenc.AppendUvarint(b, m.Boot())
+	b = binenc.AppendString(b, m.Cluster())
+	b = binenc.AppendUvarint(b, uint64(m.Addr().Port()))
+	b = append(b, byte(h.Purpose), byte(h.Kind))
+	for _, id := range []ID{h.To, h.Via, h.Target} {
+		b = binenc.AppendString(b, string(id))
+	}
+	return b
+}
+
+func parseHello(b []byte) (hello, error) {
+	r := binenc.NewReader(b)
+	h := hello{
+		From: ID(r.String()), Boot: r.Uvarint(), Cluster: r.String(), Port: uint16(r.Uvarint()),
+		Purpose: purpose(r.Byte()), Kind: Kind(r.Byte()),
+		To: ID(r.String()), Via: ID(r.String()), Target: ID(r.String()),
+	}
+	if h.From == "" || len(h.From) > maxIDBytes {
+		r.Fail(errors.New("bad node id"))
+	}
+	if r.Err() != nil {
+		return h, misfitf("malformed hello: %v", r.Err())
+	}
+	return h, nil
+}
+
+func writeRecord(w io.Writer, record []byte) error {
+	record = record[:min(len(record), maxRecordBytes)] // only the text of a refusal can be longer
+	_, err := w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(record))), record...))
+	return err
+}
+
+func readRecord(r io.Reader) ([]byte, error) {
+	var length [2]byte
+	if _, err := io.ReadFull(r, length[:]); err != nil {
+		return nil, err
+	}
+	n := binary.BigEndian.Uint16(length[:])
+	if n > maxRecordBytes {
+		return nil, misfitf("handshake record of %d bytes exceeds the limit of %d", n, maxRecordBytes)
+	}
+	record := make([]byte, n)
+	_, err := io.ReadFull(r, record)
+	return record, err
+}
+
+func (m *Mesh) preamble() []byte {
+	return binenc.AppendBool(append([]byte(magic), protocolVersion), m.keys != nil)
+}
+
+// readPreamble fails at the first byte that is not ours, as a client of another
+// protocol may send less than a preamble and then wait.
+func readPreamble(r io.Reader) ([]byte, error) {
+	b := make([]byte, preambleBytes)
+	for have := 0; have < len(b); {
+		n, err := r.Read(b[have:])
+		have += n
+		if known := min(have, len(magic)); string(b[:known]) != magic[:known] {
+			return nil, misfitf("not Pontoon's cluster protocol: it starts with %q; the cluster port is only for traffic between nodes", b[:have])
+		}
+		if err != nil && have < len(b) {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func (m *Mesh) checkPreamble(b []byte) error {
+	version, hasSecret := b[len(magic)], b[len(magic)+1] != 0
+	switch {
+	case version != protocolVersion:
+		return versionMisfit(version)
+	case hasSecret && m.keys == nil:
+		return misfit("the peer has a cluster secret and this node has none; give all nodes the same --cluster-secret")
+	case !hasSecret && m.keys != nil:
+		return misfit("this node has a cluster secret and the peer has none; give all nodes the same --cluster-secret")
+	}
+	return nil
+}
+
+func versionMisfit(version byte) error {
+	return misfitf("the peer speaks cluster protocol version %d and this node version %d; upgrade the older node", version, protocolVersion)
+}
+
+func (m *Mesh) checkCluster(peer ID, theirs string) error {
+	if ours := m.Cluster(); ours != "" && theirs != "" && ours != theirs {
+		return misfitf("node %q belongs to cluster %q and node %q to cluster %q; correct --join, or empty the data directory of the node that should move",
+			peer, theirs, m.ID(), ours)
+	}
+	return nil
+}
+
+// connect opens a socket to hop, or to an unknown node if hop is empty.
+func (m *Mesh) connect(ctx context.Context, hop ID, addr string) (*conn, error) {
+	dialCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	for m.faults.blocks(hop, Both) && dialCtx.Err() == nil {
+		time.Sleep(pollInterval)
+	}
+	tcp, err := new(net.Dialer).DialContext(dialCtx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return m.newConn(ctx, tcp, hop), nil
+}
+
+// dial connects to addr and shakes hands. ctx closes the result until it is established.
+func (m *Mesh) dial(ctx context.Context, addr string, h hello) (*conn, error) {
+	c, err := m.connect(ctx, h.To, addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.dialHandshake(c, h); err != nil {
+		c.Close()
+		if errors.As(err, new(misfit)) {
+			m.notices.warn("cannot connect to a node", addr, err)
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+func (m *Mesh) dialHandshake(c *conn, h hello) error {
+	if _, err := c.Write(m.preamble()); err != nil {
+		return err
+	}
+	theirs, err := readPreamble(c)
+	if err != nil {
+		return err
+	}
+	if err := m.checkPreamble(theirs); err != nil {
+		return err
+	}
+	if m.keys != nil {
+		if err := m.keys.secureDialled(c); err != nil {
+			return err
+		}
+	}
+	if err := writeRecord(c, m.appendHello(nil, h)); err != nil {
+		return err
+	}
+	if c.peer, err = readAnswer(c); err != nil {
+		return err
+	}
+	if h.To == "" {
+		c.socket.hop.Store(c.peer.From)
+	} else if c.peer.From != h.To {
+		return errWrongNode
+	}
+	return m.checkCluster(c.peer.From, c.peer.Cluster)
+}
+
+func readAnswer(c *conn) (hello, error) {
+	record, err := readRecord(c)
+	if err != nil {
+		return hello{}, err
+	}
+	if len(record) == 0 {
+		return hello{}, misfit("empty answer to a hello")
+	}
+	switch outcome, rest := record[0], record[1:]; outcome {
+	case answerWelcome:
+		return parseHello(rest)
+	case answerWrongNode:
+		return hello{}, errWrongNode
+	case answerMisfit:
+		return hello{}, misfitf("refused: %s", rest)
+	default:
+		return hello{}, fmt.Errorf("refused: %s", rest)
+	}
+}
+
+// acceptHandshake reads and checks a hello. The caller welcomes or refuses it.
+func (m *Mesh) acceptHandshake(c *conn) error {
+	theirs, err := readPreamble(c)
+	if errors.As(err, new(misfit)) {
+		fmt.Fprintf(c, "%v\n", err)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := c.Write(m.preamble()); err != nil { // even to a misfit, so that it can name the cause too
+		return err
+	}
+	if err := m.checkPreamble(theirs); err != nil {
+		return err
+	}
+	if m.keys != nil {
+		if err := m.keys.secureAccepted(c); err != nil {
+			return err
+		}
+	}
+	record, err := readRecord(c)
+	if err != nil {
+		return err
+	}
+	if c.peer, err = parseHello(record); err != nil {
+		return err
+	}
+	return m.checkHello(c)
+}
+
+func (m *Mesh) checkHello(c *conn) error {
+	h := c.peer
+	c.via = h.Via
+	c.socket.hop.Store(h.From)
+	if h.Via != "" {
+		c.socket.hop.Store(h.Via)
+	}
+	if err := c.socket.stall(Inbound, &c.socket.readBy); err != nil {
+		return err
+	}
+	if h.From == m.ID() || h.To != "" && h.To != m.ID() {
+		return m.refuse(c, errWrongNode)
+	}
+	if err := m.checkCluster(h.From, h.Cluster); err != nil {
+		return m.refuse(c, err)
+	}
+	return nil
+}
+
+func (m *Mesh) welcome(c *conn) error {
+	return writeRecord(c, m.appendHello([]byte{answerWelcome}, hello{}))
+}
+
+// refuse tells the dialler the cause, and returns it.
+func (m *Mesh) refuse(c *conn, cause error) error {
+	outcome := answerRefused
+	if errors.Is(cause, errWrongNode) {
+		outcome = answerWrongNode
+	} else if errors.As(cause, new(misfit)) {
+		outcome = answerMisfit
+	}
+	_ = writeRecord(c, append([]byte{outcome}, cause.Error()...)) // it may have left already
+	return cause
+}

@@ -1,0 +1,200 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// listen opens the same port for TCP and UDP.
+func listen(addr string) (*net.TCPListener, *net.UDPConn, error) {
+	want, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cluster address %q: %w", addr, err)
+	}
+	for attempt := 1; ; attempt++ {
+		tcp, err := net.ListenTCP("tcp", want)
+		if err != nil {
+			return nil, nil, listenError(err)
+		}
+		udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: want.IP, Zone: want.Zone, Port: int(addrPort(tcp.Addr()).Port())})
+		if err == nil {
+			return tcp, udp, nil
+		}
+		tcp.Close()
+		if want.Port != 0 || attempt == listenAttempts {
+			return nil, nil, listenError(err)
+		}
+	}
+}
+
+func listenError(err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("open the cluster port: %w; stop the process that uses it, or choose another with --cluster-addr", err)
+	}
+	return fmt.Errorf("open the cluster port: %w", err)
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	ap := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
+}
+
+// A conn is a socket with whatever the handshake has layered on it.
+type conn struct {
+	net.Conn
+	socket *socket
+	peer   hello // what the far end said of itself
+	via    ID    // the relay, if any
+
+	// established ends the limits that hold during the handshake.
+	established func()
+}
+
+// newConn wraps tcp, which is closed if ctx ends before it is established.
+func (m *Mesh) newConn(ctx context.Context, tcp net.Conn, hop ID) *conn {
+	s := &socket{Conn: tcp, faults: &m.faults}
+	s.hop.Store(hop)
+	c := &conn{Conn: s, socket: s}
+	release := c.closeWith(ctx)
+	c.established = func() {
+		release()
+		m.lobby.leave(c)
+	}
+	return c
+}
+
+// Close skips the farewell of TLS, which can block on a dead peer.
+func (c *conn) Close() error { return c.socket.Close() }
+
+func (c *conn) closeWith(ctx context.Context) (release func() bool) {
+	return context.AfterFunc(ctx, func() { c.Close() })
+}
+
+func (m *Mesh) acceptConns() {
+	for {
+		tcp, err := m.tcp.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			m.notices.warn("cannot accept on the cluster port", m.Addr().String(), err)
+			time.Sleep(acceptPause)
+		default:
+			m.tasks.Go(func() { m.accept(tcp) })
+		}
+	}
+}
+
+func (m *Mesh) accept(tcp net.Conn) {
+	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
+	defer cancel()
+	c := m.newConn(ctx, tcp, "")
+	m.lobby.enter(c)
+	defer m.lobby.leave(c)
+	err := m.acceptHandshake(c)
+	if err == nil {
+		err = m.route(ctx, c)
+	}
+	if err == nil {
+		return
+	}
+	c.Close()
+	if errors.As(err, new(misfit)) {
+		m.notices.warn("refused a connection on the cluster port", addrPort(tcp.RemoteAddr()).Addr().String(), err)
+	} else {
+		m.log.Debug("incoming cluster connection failed", "remote", tcp.RemoteAddr(), "cause", err)
+	}
+}
+
+// route puts c to its purpose. Unless it fails, it disposes of c.
+func (m *Mesh) route(ctx context.Context, c *conn) error {
+	switch c.peer.Purpose {
+	case forSession:
+		return m.acceptSession(ctx, c)
+	case forStream:
+		return m.acceptStream(ctx, c)
+	case forTunnel:
+		return m.acceptTunnel(ctx, c)
+	case forGossip:
+		return m.acceptGossip(ctx, c)
+	}
+	return m.refuse(c, misfitf("unknown purpose %d; upgrade node %s", c.peer.Purpose, m.ID()))
+}
+
+func (m *Mesh) acceptSession(ctx context.Context, c *conn) error {
+	r := m.ensureRemote(c.peer.From)
+	if r == nil {
+		return m.refuse(c, misfitf("node %s already knows %d peers", m.ID(), maxPeers))
+	}
+	if err := m.welcome(c); err != nil {
+		return err
+	}
+	if c.via == "" {
+		r.guessAddr(net.JoinHostPort(addrPort(c.RemoteAddr()).Addr().String(), strconv.Itoa(int(c.peer.Port))))
+	}
+	return r.offer(ctx, c)
+}
+
+// hungUp reports whether err means that the far end closed the connection.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// The lobby holds accepted connections until their handshake ends.
+type lobby struct {
+	mu      sync.Mutex
+	waiting []*conn
+}
+
+func (l *lobby) enter(c *conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.waiting) == maxLobby {
+		l.waiting[0].Close()
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+	}
+	l.waiting = append(l.waiting, c)
+}
+
+func (l *lobby) leave(c *conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(l.waiting, c); i >= 0 {
+		l.waiting = slices.Delete(l.waiting, i, i+1)
+	}
+}
+
+// notices logs warnings that a stranger, or a retry loop, could repeat without end.
+type notices struct {
+	log   *slog.Logger
+	mu    sync.Mutex
+	since time.Time
+	seen  map[[3]string]bool
+}
+
+func (n *notices) warn(msg, remote string, cause error) {
+	key := [3]string{msg, remote, cause.Error()}
+	n.mu.Lock()
+	if time.Since(n.since) > noticeInterval {
+		n.since, n.seen = time.Now(), map[[3]string]bool{}
+	}
+	fresh := !n.seen[key] && len(n.seen) < maxNotices
+	if fresh {
+		n.seen[key] = true
+	}
+	n.mu.Unlock()
+	if fresh {
+		n.log.Warn(msg, "remote", remote, "cause", cause)
+	}
+}

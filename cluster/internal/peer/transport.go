@@ -1,0 +1,172 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"pontoon/internal/binenc"
+)
+
+// A GossipTransport carries memberlist on the mesh's port. Its streams get the
+// handshake of every other connection. Its packets are encrypted by memberlist,
+// with [GossipTransport.Keys], and travel behind a header in the clear:
+//
+//	"PONTOON" | version | sender's id | sender's cluster id | memberlist's packet
+type GossipTransport struct {
+	mesh      *Mesh
+	advertise netip.AddrPort
+	packets   chan *memberlist.Packet
+	streams   chan net.Conn
+	ctx       context.Context
+	stop      context.CancelFunc
+}
+
+var _ memberlist.NodeAwareTransport = (*GossipTransport)(nil)
+
+// GossipNameSeparator ends the node id at the start of a memberlist name.
+const GossipNameSeparator = "@"
+
+// GossipTransport returns the transport for this node's memberlist.
+func (m *Mesh) GossipTransport(advertise netip.AddrPort) *GossipTransport {
+	t := &GossipTransport{
+		mesh: m, advertise: advertise,
+		packets: make(chan *memberlist.Packet, maxPendingPackets), streams: make(chan net.Conn),
+	}
+	t.ctx, t.stop = context.WithCancel(m.ctx)
+	m.gossip.Store(t)
+	return t
+}
+
+// Keys returns a key for each cluster secret, in order.
+func (t *GossipTransport) Keys() (keys [][]byte) {
+	if t.mesh.keys != nil {
+		for _, key := range t.mesh.keys.accepted {
+			keys = append(keys, prove(key, roleGossip, nil))
+		}
+	}
+	return keys
+}
+
+// FinalAdvertiseAddr implements [memberlist.Transport].
+func (t *GossipTransport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return t.advertise.Addr().AsSlice(), int(t.advertise.Port()), nil
+}
+
+// PacketCh implements [memberlist.Transport].
+func (t *GossipTransport) PacketCh() <-chan *memberlist.Packet { return t.packets }
+
+// StreamCh implements [memberlist.Transport].
+func (t *GossipTransport) StreamCh() <-chan net.Conn { return t.streams }
+
+// WriteTo implements [memberlist.Transport].
+func (t *GossipTransport) WriteTo(b []byte, addr string) (time.Time, error) {
+	return t.WriteToAddress(b, memberlist.Address{Addr: addr})
+}
+
+// WriteToAddress implements [memberlist.NodeAwareTransport].
+func (t *GossipTransport) WriteToAddress(b []byte, to memberlist.Address) (time.Time, error) {
+	m := t.mesh
+	addr, err := netip.ParseAddrPort(to.Addr)
+	if err != nil || m.faults.blocks(gossipID(to), Outbound) {
+		return time.Now(), err
+	}
+	packet := binenc.AppendString(append([]byte(magic), protocolVersion), string(m.ID()))
+	packet = append(binenc.AppendString(packet, m.Cluster()), b...)
+	_, err = m.udp.WriteToUDPAddrPort(packet, addr)
+	return time.Now(), err
+}
+
+// DialTimeout implements [memberlist.Transport].
+func (t *GossipTransport) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
+	return t.DialAddressTimeout(memberlist.Address{Addr: addr}, timeout)
+}
+
+// DialAddressTimeout implements [memberlist.NodeAwareTransport].
+func (t *GossipTransport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
+	defer cancel()
+	c, err := t.mesh.dial(ctx, to.Addr, hello{Purpose: forGossip, To: gossipID(to)})
+	if err != nil {
+		return nil, err
+	}
+	return t.adopt(c), nil
+}
+
+// Shutdown implements [memberlist.Transport]. It interrupts every exchange, and
+// leaves the port open for the mesh.
+func (t *GossipTransport) Shutdown() error {
+	t.stop()
+	return nil
+}
+
+func (t *GossipTransport) adopt(c *conn) net.Conn {
+	c.established()
+	return &stream{conn: c, release: c.closeWith(t.ctx)}
+}
+
+func gossipID(addr memberlist.Address) ID {
+	id, _, _ := strings.Cut(addr.Name, GossipNameSeparator)
+	return ID(id)
+}
+
+func (m *Mesh) acceptGossip(ctx context.Context, c *conn) error {
+	t := m.gossip.Load()
+	if t == nil || t.ctx.Err() != nil {
+		return m.refuse(c, errors.New("gossip is not running"))
+	}
+	if err := m.welcome(c); err != nil {
+		return err
+	}
+	adopted := t.adopt(c)
+	select {
+	case t.streams <- adopted:
+		return nil
+	case <-ctx.Done():
+		return adopted.Close()
+	}
+}
+
+func (m *Mesh) receivePackets() {
+	buf := make([]byte, maxPacketBytes)
+	for {
+		n, from, err := m.udp.ReadFromUDP(buf)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			m.notices.warn("cannot read from the cluster port", m.Addr().String(), err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		sender, payload, err := m.openPacket(buf[:n])
+		if err != nil {
+			m.notices.warn("dropped a packet on the cluster port", from.IP.String(), err)
+		} else if t := m.gossip.Load(); t != nil && !m.faults.blocks(sender, Inbound) {
+			select {
+			case t.packets <- &memberlist.Packet{Buf: bytes.Clone(payload), From: from, Timestamp: time.Now()}:
+			default:
+			}
+		}
+	}
+}
+
+func (m *Mesh) openPacket(packet []byte) (sender ID, payload []byte, err error) {
+	rest, ours := bytes.CutPrefix(packet, []byte(magic))
+	r := binenc.NewReader(rest)
+	version := r.Byte()
+	if ours && r.Err() == nil && version != protocolVersion {
+		return "", nil, versionMisfit(version)
+	}
+	sender, cluster, payload := ID(r.String()), r.String(), r.Rest()
+	if !ours || len(payload) == 0 || len(sender) > maxIDBytes || len(cluster) > maxIDBytes {
+		return "", nil, misfit("not Pontoon's cluster protocol")
+	}
+	return sender, payload, m.checkCluster(sender, cluster)
+}

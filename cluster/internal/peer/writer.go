@@ -1,0 +1,196 @@
+package peer
+
+import (
+	"encoding/binary"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A segment is one part of a queued payload. The first part has the header; the
+// others have a zero one, whose type is frameMore.
+type segment struct {
+	header
+	data []byte
+}
+
+// An outbox holds what a session has yet to write.
+type outbox struct {
+	wake   chan struct{}
+	queued atomic.Int64
+
+	pingDue atomic.Bool
+	pongDue atomic.Pointer[[stampBytes]byte] // a newer ping supersedes an unanswered one
+
+	mu       sync.Mutex
+	segments []segment
+	full     bool // for good, or a smaller message could follow a dropped one
+}
+
+func totalLen(parts [][]byte) (n int) {
+	for _, part := range parts {
+		n += len(part)
+	}
+	return n
+}
+
+func (o *outbox) push(h header, prefix []byte, parts [][]byte, limit int) bool {
+	if prefix == nil && len(parts) > 0 {
+		prefix, parts = parts[0], parts[1:]
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.full = o.full || o.queued.Add(int64(h.size+messageOverhead)) > int64(limit); o.full {
+		return false
+	}
+	if len(o.segments) == 0 {
+		signal(o.wake)
+	}
+	o.segments = append(o.segments, segment{h, prefix})
+	for _, part := range parts {
+		o.segments = append(o.segments, segment{data: part})
+	}
+	return true
+}
+
+// take returns everything queued, in exchange for the previous batch.
+func (o *outbox) take(spare []segment) []segment {
+	if cap(spare) > maxIdleSegments {
+		spare = nil
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	batch := o.segments
+	o.segments = spare[:0]
+	return batch
+}
+
+func (o *outbox) ping() {
+	o.pingDue.Store(true)
+	signal(o.wake)
+}
+
+func (o *outbox) pong(stamp []byte) {
+	o.pongDue.Store((*[stampBytes]byte)(stamp))
+	signal(o.wake)
+}
+
+// A frameWriter packs a session's outbox into as few writes as it can. It writes
+// only whole frames, so control frames can follow any write.
+type frameWriter struct {
+	*session
+	conn    *conn
+	buf     []byte
+	charged int // what buf accounts for in the outbox's total
+	left    int // bytes to come in the current payload
+	room    int // and in the current frame
+}
+
+func (w *frameWriter) run(l link) error {
+	if err := w.use(l); err != nil {
+		return err
+	}
+	var batch []segment
+	for {
+		select {
+		case <-w.ctx.Done():
+			return w.flush()
+		case <-w.out.wake:
+		}
+		batch = w.out.take(batch)
+		for i, seg := range batch {
+			if err := w.add(seg); err != nil {
+				return err
+			}
+			batch[i] = segment{}
+		}
+		if err := w.flush(); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *frameWriter) use(l link) error {
+	w.conn = l.conn
+	if l.verdict == nil {
+		return nil
+	}
+	return writeRecord(l, l.verdict)
+}
+
+func (w *frameWriter) add(seg segment) error {
+	if seg.typ != frameMore {
+		w.left = seg.size
+		if err := w.begin(seg.header); err != nil {
+			return err
+		}
+		w.charged += messageOverhead
+	}
+	for data := seg.data; len(data) > 0; {
+		if w.room == 0 {
+			if err := w.begin(header{frameMore, 0, min(w.left, fragmentBytes)}); err != nil {
+				return err
+			}
+		}
+		n := min(len(data), w.room)
+		w.buf, data = append(w.buf, data[:n]...), data[n:]
+		w.room, w.left, w.charged = w.room-n, w.left-n, w.charged+n
+	}
+	return nil
+}
+
+func (w *frameWriter) begin(h header) error {
+	if len(w.buf) >= fragmentBytes {
+		if err := w.flush(); err != nil {
+			return err
+		}
+	}
+	w.buf, w.room = h.append(w.buf), min(h.size, fragmentBytes)
+	return nil
+}
+
+// flush writes the buffer and any control frames that are due.
+func (w *frameWriter) flush() error {
+	if err := w.ctx.Err(); err != nil {
+		if w.mesh.ctx.Err() == nil {
+			_, _ = w.conn.Write(header{typ: frameBye}.append(nil))
+		}
+		return err
+	}
+	w.appendPingAndPong()
+	if len(w.writeNext) > 0 {
+		return w.move(<-w.writeNext)
+	}
+	return w.write()
+}
+
+func (w *frameWriter) move(l link) error {
+	w.buf = header{typ: frameMove}.append(w.buf)
+	if err := w.write(); err != nil {
+		return err
+	}
+	w.leaveFirstLink()
+	return w.use(l)
+}
+
+func (w *frameWriter) write() error {
+	if len(w.buf) == 0 {
+		return nil
+	}
+	_, err := w.conn.Write(w.buf)
+	w.out.queued.Add(-int64(w.charged))
+	w.buf, w.charged = w.buf[:0], 0
+	return err
+}
+
+func (w *frameWriter) appendPingAndPong() {
+	if stamp := w.out.pongDue.Swap(nil); stamp != nil {
+		w.buf = append(header{framePong, 0, pongBytes}.append(w.buf), stamp[:]...)
+		w.buf = binary.BigEndian.AppendUint64(w.buf, w.mesh.index.Load())
+	}
+	if w.out.pingDue.Swap(false) {
+		cluster := w.mesh.Cluster()
+		w.buf = header{framePing, 0, stampBytes + len(cluster)}.append(w.buf)
+		w.buf = append(binary.BigEndian.AppendUint64(w.buf, uint64(time.Since(w.mesh.epoch))), cluster...)
+	}
+}
