@@ -1,0 +1,178 @@
+// Package gossip owns discovery: which nodes exist and at which addresses. It
+// runs memberlist on the mesh's port, and tells the mesh every address it
+// learns. It is slow to notice a failure; ask the mesh whether a node is up.
+package gossip
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"pontoon/cluster/internal/peer"
+)
+
+// Config describes this node to [Start]. Its id, boot counter, cluster id and
+// secrets are those of the mesh.
+type Config struct {
+	Mesh *peer.Mesh
+	Name string
+	// Advertise is how peers reach this node: a host or host:port. Empty derives
+	// it from the mesh's listener.
+	Advertise string
+	AMQPAddr  string // how clients reach this node; may be empty
+	HTTPAddr  string // likewise
+	Blob      []byte // see [Gossip.SetBlob]
+
+	// Join lists addresses of other nodes, perhaps this node's too, as host or
+	// host:port. A name may stand for several nodes, and is resolved again and again.
+	Join []string
+	// OnChange is called after Members or Seeds may have changed, perhaps before
+	// Start returns. Calls come one at a time with no lock held; bursts are merged.
+	OnChange func()
+	Log      *slog.Logger // nil discards
+
+	lookup lookupFunc // replaces DNS in tests
+}
+
+// A Member is a node as it describes itself.
+type Member struct {
+	ID       peer.ID
+	Boot     uint64
+	Name     string
+	Cluster  string // empty until the node belongs to one
+	Addr     string // ip:port, for traffic between nodes
+	AMQPAddr string
+	HTTPAddr string
+	Blob     []byte // read only
+}
+
+// Gossip is this node's part in discovery. It is safe for concurrent use.
+type Gossip struct {
+	cfg       Config
+	log       *slog.Logger
+	advertise netip.AddrPort
+	list      *memberlist.Memberlist
+	roster    *roster
+	joiner    *joiner
+	updating  sync.Mutex // orders changes to this node's description
+
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
+	closing sync.Once
+}
+
+// Start begins to gossip and returns without waiting for other nodes. They are
+// found once the mesh has been started too. ctx bounds only the start.
+func Start(ctx context.Context, cfg Config) (*Gossip, error) {
+	if cfg.lookup == nil {
+		cfg.lookup = lookupDNS
+	}
+	g := &Gossip{cfg: cfg, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))}
+	seeds, err := parseSeeds(cfg.Join, cfg.Mesh.Addr().Port())
+	if err != nil {
+		return nil, err
+	}
+	if g.advertise, err = advertiseAddr(ctx, cfg, seeds); err != nil {
+		return nil, err
+	}
+	self := Member{
+		ID: cfg.Mesh.ID(), Boot: cfg.Mesh.Boot(), Name: cfg.Name, Cluster: cfg.Mesh.Cluster(),
+		Addr: g.advertise.String(), AMQPAddr: cfg.AMQPAddr, HTTPAddr: cfg.HTTPAddr, Blob: cfg.Blob,
+	}
+	if err := checkSize(self); err != nil {
+		return nil, err
+	}
+	g.roster = newRoster(cfg.Mesh, self)
+	if g.list, err = g.createList(); err != nil {
+		return nil, fmt.Errorf("start gossip: %w", err)
+	}
+	g.joiner = newJoiner(g, seeds)
+	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
+	g.tasks.Go(func() { g.announceChanges(ctx) })
+	g.tasks.Go(func() { g.joiner.run(ctx) })
+	return g, nil
+}
+
+// Close tells the others that this node leaves, and stops. Close the mesh afterwards.
+func (g *Gossip) Close() (err error) {
+	g.closing.Do(func() {
+		g.stop()
+		_ = g.list.Leave(leaveTimeout) // whoever misses it finds out by probing
+		err = g.list.Shutdown()
+		g.tasks.Wait()
+	})
+	return err
+}
+
+// Self returns this node's description, with its advertised address.
+func (g *Gossip) Self() Member { return g.roster.describeSelf() }
+
+// Members returns the nodes believed to be running, this one included, in order
+// of id. Once this node has a cluster id, nodes with another one are left out.
+func (g *Gossip) Members() []Member { return g.roster.members() }
+
+// Seeds returns how many distinct addresses the join list stands for, a name
+// that does not resolve counting as one. tried is false until every name has been
+// looked up once.
+func (g *Gossip) Seeds() (count int, tried bool) { return g.joiner.countSeeds() }
+
+// SetBlob publishes up to [MaxBlob] opaque bytes with this node's description.
+func (g *Gossip) SetBlob(blob []byte) error {
+	return g.update(func(self *Member) { self.Blob = append([]byte(nil), blob...) })
+}
+
+// SetCluster publishes this node's cluster id, and sets it on the mesh.
+func (g *Gossip) SetCluster(id string) error {
+	err := g.update(func(self *Member) { self.Cluster = id })
+	if err == nil {
+		g.cfg.Mesh.SetCluster(id)
+	}
+	return err
+}
+
+// Remember supplies the address at which a node was last known, say from before
+// a restart. Gossip and the mesh try it for as long as the node is missing. It
+// never replaces an address that gossip has learnt.
+func (g *Gossip) Remember(id peer.ID, addr string) {
+	if g.roster.remember(id, addr) {
+		g.joiner.hurry()
+	}
+}
+
+// Forget stops gossip and the mesh from looking for a node that was removed.
+func (g *Gossip) Forget(id peer.ID) { g.roster.forget(id) }
+
+func (g *Gossip) update(change func(*Member)) error {
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	self := g.Self()
+	change(&self)
+	if err := checkSize(self); err != nil {
+		return err
+	}
+	if g.roster.setSelf(self) {
+		// The only error is that the broadcast is still under way.
+		_ = g.list.UpdateNode(time.Nanosecond)
+		g.joiner.spread()
+	}
+	return nil
+}
+
+func (g *Gossip) announceChanges(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-g.roster.changed:
+			if g.cfg.OnChange != nil {
+				g.cfg.OnChange()
+			}
+		}
+	}
+}
