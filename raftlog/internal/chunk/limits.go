@@ -1,0 +1,17 @@
+package chunk
+
+const (
+	// blockBytes is the unit in which bodies are read and checked: the
+	// read-ahead of a backlog, and the cost of picking one message from it. A
+	// larger message has a block to itself.
+	blockBytes = 128 << 10
+	// blockMessages keeps a block's index small and its summary selective.
+	blockMessages = 512
+	// maxOpenFiles bounds the descriptors kept for chunks that nobody is reading.
+	maxOpenFiles = 64
+	// messageOverhead is about what the index spends on a message, so that
+	// empty messages weigh something.
+	messageOverhead = 4
+	// itemCost is the memory of one decoded index item or block description.
+	itemCost = 96
+)

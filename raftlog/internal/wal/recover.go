@@ -1,0 +1,178 @@
+package wal
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"pontoon/raftlog/internal/format"
+)
+
+// A Replayer is given each record in order, live until it is released. head and
+// data are valid only during the call. An error means that the record is malformed.
+type Replayer func(r *Record, head, data []byte) error
+
+// Open replays the log in cfg.Dir, then calls replayed for the caller's own
+// checks. Only when all is found sound does it change any file.
+func Open(cfg Config, replay Replayer, replayed func() error) (*WAL, error) {
+	w := &WAL{
+		cfg:      cfg,
+		opened:   time.Now(),
+		wake:     make(chan struct{}, 1),
+		closing:  make(chan struct{}),
+		progress: make(chan struct{}),
+	}
+	if err := w.recover(replay, replayed); err != nil {
+		return nil, errors.Join(err, w.closeFiles())
+	}
+	w.writer.Go(w.run)
+	return w, nil
+}
+
+func (w *WAL) recover(replay Replayer, replayed func() error) error {
+	if err := w.cfg.FS.MkdirAll(w.cfg.Dir); err != nil {
+		return err
+	}
+	names, err := w.cfg.FS.List(w.cfg.Dir)
+	if err != nil {
+		return err
+	}
+	size, _ := w.cfg.FS.Size(w.path(reserveName)) // one that is missing or short is made again
+	w.reserved = size == w.reserveBytes()
+	if !w.cfg.MustExist && !slices.ContainsFunc(names, isOurs) {
+		if err := w.writeManifest(nil); err != nil {
+			return err
+		}
+	}
+	if w.recorded, err = w.readManifest(); err != nil {
+		return err
+	}
+	for i, e := range w.recorded {
+		if err := w.replaySegment(e, i == len(w.recorded)-1, replay); err != nil {
+			return err
+		}
+	}
+	if err := replayed(); err != nil {
+		return err
+	}
+	return w.settle(names)
+}
+
+// isOurs reports whether a file shows that a log has been created in its directory.
+func isOurs(name string) bool {
+	return name == manifestName || name == reserveName || strings.HasSuffix(name, segmentSuffix)
+}
+
+func (w *WAL) replaySegment(e extent, newest bool, replay Replayer) (err error) {
+	seg := &segment{extent: e, path: w.path(segmentName(e.number))}
+	if seg.file, err = w.cfg.FS.Open(seg.path); err != nil {
+		return format.ReadError(seg.path, 0, err)
+	}
+	w.segments = append(w.segments, seg)
+	limit := e.end
+	if newest {
+		limit = e.size
+	}
+	seg.end, err = w.check(seg, e.end, limit, func(offset int64, write Write) error {
+		r := &Record{sum: write.sum()}
+		r.link(seg, offset, write.size())
+		if err := replay(r, write.head[recordHeaderBytes:], write.data); err != nil {
+			return format.Damage(seg.path, offset, "a record is malformed: %v", err)
+		}
+		return nil
+	})
+	if err != nil || !newest {
+		return err
+	}
+	witnessed, err := seg.hasFrameAfter(seg.end)
+	if witnessed {
+		return format.Damage(seg.path, seg.end, "a synced frame fails its checksum")
+	}
+	return err
+}
+
+// check walks a segment up to limit, and requires it to be whole up to synced.
+func (w *WAL) check(seg *segment, synced, limit int64, visit func(int64, Write) error) (end int64, err error) {
+	if err := format.CheckHeader(seg.file, seg.path, segmentMagic); err != nil {
+		return 0, err
+	}
+	if err := format.CheckSize(seg.path, w.cfg.FS.Size, seg.size); err != nil {
+		return 0, err
+	}
+	if end, err = seg.walk(limit, visit); err == nil && end < synced {
+		err = format.Damage(seg.path, end, "a synced frame fails its checksum")
+	}
+	return end, err
+}
+
+// settle makes what was replayed durable, for the last process may have died
+// before its sync. Then it cuts the torn tail and removes unlisted segments.
+func (w *WAL) settle(names []string) error {
+	if err := w.cfg.FS.SyncDir(w.cfg.Dir); err != nil {
+		return err
+	}
+	if seg := w.newest(); seg != nil {
+		if err := seg.file.Sync(); err != nil {
+			return err
+		}
+		if err := seg.witness(seg.end); err != nil {
+			return err
+		}
+		if err := seg.file.Sync(); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		listed := slices.ContainsFunc(w.recorded, func(e extent) bool { return segmentName(e.number) == name })
+		if strings.HasSuffix(name, segmentSuffix) && !listed {
+			if err := w.cfg.FS.Remove(w.path(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return w.CheckSpace()
+}
+
+func (w *WAL) newest() *segment {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.segments) == 0 {
+		return nil
+	}
+	return w.segments[len(w.segments)-1]
+}
+
+// VerifySizes checks that the manifest is sound and that no segment has been
+// removed or cut. Call it, like Verify, from the goroutine that calls Compact.
+func (w *WAL) VerifySizes() error {
+	w.files.Lock()
+	defer w.files.Unlock()
+	_, err := w.readManifest()
+	for i := 0; err == nil && i < len(w.segments); i++ {
+		err = format.CheckSize(w.segments[i].path, w.cfg.FS.Size, w.segments[i].size)
+	}
+	return err
+}
+
+// Segments returns the numbers of the segments in use.
+func (w *WAL) Segments() (numbers []uint64) {
+	for _, e := range w.extents() {
+		numbers = append(numbers, e.number)
+	}
+	return numbers
+}
+
+// Verify checks every synced byte of a segment, if it is still in use, and
+// returns how many that was.
+func (w *WAL) Verify(number uint64) (int64, error) {
+	w.mu.Lock()
+	i := slices.IndexFunc(w.segments, func(s *segment) bool { return s.number == number })
+	if i < 0 {
+		w.mu.Unlock()
+		return 0, nil
+	}
+	seg, end := w.segments[i], w.segments[i].end
+	w.mu.Unlock()
+	return w.check(seg, end, end, func(int64, Write) error { return nil })
+}

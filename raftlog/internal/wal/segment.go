@@ -1,0 +1,157 @@
+package wal
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+	"slices"
+	"sync"
+
+	"pontoon/internal/disk"
+	"pontoon/raftlog/internal/format"
+)
+
+// A segment is a file header, then frames. A frame is what one sync covered:
+//
+//	salt:8 offset:4 length:4 recordsSum:4 headerSum:4 records
+//
+// The salt is drawn anew each time the file is used, so neither the frames of
+// its last use nor a message's contents can pass for a frame. recordsSum is the
+// checksum of the records' checksums.
+//
+// A frame is written only after the one before it is synced, so any header
+// proves that all before it was durable. To give the last frame such a witness
+// too, an empty frame follows each sync; the next frame overwrites it.
+const (
+	segmentMagic     = "PTNJ"
+	segmentSuffix    = ".segment"
+	frameHeaderBytes = 24
+)
+
+type segment struct {
+	extent
+	path    string
+	file    disk.File
+	readers sync.WaitGroup
+
+	live        *Record
+	liveBytes   int64
+	neededUntil uint64 // what made its records obsolete is durable once this is synced
+}
+
+// room returns how many bytes of records fit in one more frame.
+func (s *segment) room() int64 { return s.size - s.end - 2*frameHeaderBytes }
+
+func (s *segment) appendFrameHeader(b []byte, offset int64, length int, recordsSum uint32) []byte {
+	start := len(b)
+	b = binary.LittleEndian.AppendUint64(b, s.salt)
+	b = binary.LittleEndian.AppendUint32(b, uint32(offset))
+	b = binary.LittleEndian.AppendUint32(b, uint32(length))
+	b = binary.LittleEndian.AppendUint32(b, recordsSum)
+	return binary.LittleEndian.AppendUint32(b, format.Sum(b[start:]))
+}
+
+func (s *segment) parseFrameHeader(b []byte, offset int64) (length int, recordsSum uint32, ok bool) {
+	b, ok = format.CutSum(b[:frameHeaderBytes])
+	if !ok || binary.LittleEndian.Uint64(b) != s.salt || int64(binary.LittleEndian.Uint32(b[8:])) != offset {
+		return 0, 0, false
+	}
+	n := int64(binary.LittleEndian.Uint32(b[12:]))
+	return int(n), binary.LittleEndian.Uint32(b[16:]), offset+frameHeaderBytes+n <= s.size
+}
+
+// witness writes the empty frame that vouches for everything before offset.
+func (s *segment) witness(offset int64) error {
+	_, err := s.file.WriteAt(s.appendFrameHeader(make([]byte, 0, frameHeaderBytes), offset, 0, 0), offset)
+	return err
+}
+
+// read fetches and checks one record.
+func (s *segment) read(offset, size, sum uint32) (Write, error) {
+	b := make([]byte, size)
+	if _, err := s.file.ReadAt(b, int64(offset)); err != nil {
+		return Write{}, format.ReadError(s.path, int64(offset), err)
+	}
+	w, ok := cutRecord(b)
+	if !ok || w.sum() != sum {
+		return Write{}, format.Damage(s.path, int64(offset), "a record fails its checksum")
+	}
+	return w, nil
+}
+
+// walk visits the records of each whole frame before limit, and returns the
+// offset of the first frame that is empty or not whole.
+func (s *segment) walk(limit int64, visit func(offset int64, w Write) error) (int64, error) {
+	var (
+		at      = int64(format.HeaderBytes)
+		r       = bufio.NewReaderSize(io.NewSectionReader(s.file, at, s.size-at), gatherBytes)
+		header  = make([]byte, frameHeaderBytes)
+		frame   []byte
+		records []Write
+	)
+	for at+frameHeaderBytes <= limit {
+		if _, err := io.ReadFull(r, header); err != nil {
+			return at, format.ReadError(s.path, at, err)
+		}
+		length, sum, ok := s.parseFrameHeader(header, at)
+		if !ok || length == 0 {
+			break
+		}
+		frame = slices.Grow(frame[:0], length)[:length]
+		if _, err := io.ReadFull(r, frame); err != nil {
+			return at, format.ReadError(s.path, at, err)
+		}
+		if records, ok = splitFrame(records[:0], frame); !ok || sumRecords(records) != sum {
+			break
+		}
+		at += frameHeaderBytes
+		for _, record := range records {
+			if err := visit(at, record); err != nil {
+				return at, err
+			}
+			at += int64(record.size())
+		}
+	}
+	return at, nil
+}
+
+func splitFrame(records []Write, frame []byte) ([]Write, bool) {
+	for len(frame) > 0 {
+		w, ok := cutRecord(frame)
+		if !ok {
+			return records, false
+		}
+		records, frame = append(records, w), frame[w.size():]
+	}
+	return records, true
+}
+
+func sumRecords(records []Write) (sum uint32) {
+	for _, w := range records {
+		sum = format.Extend(sum, w.head[:4])
+	}
+	return sum
+}
+
+// hasFrameAfter reports whether a frame header lies anywhere beyond offset.
+func (s *segment) hasFrameAfter(offset int64) (bool, error) {
+	salt := binary.LittleEndian.AppendUint64(nil, s.salt)
+	buffer := make([]byte, min(s.size, searchBytes+frameHeaderBytes))
+	for at := offset + 1; at < s.size; at += searchBytes {
+		window := buffer[:min(int64(len(buffer)), s.size-at)]
+		if _, err := s.file.ReadAt(window, at); err != nil {
+			return false, format.ReadError(s.path, at, err)
+		}
+		for i := 0; ; i++ {
+			skip := bytes.Index(window[i:], salt)
+			if i += skip; skip < 0 || i+frameHeaderBytes > len(window) {
+				break
+			}
+			if _, _, ok := s.parseFrameHeader(window[i:], at+int64(i)); ok {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,214 @@
+package raftlog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"pontoon/internal/disk"
+	"pontoon/raftlog/internal/chunk"
+	"pontoon/raftlog/internal/wal"
+)
+
+// FS is the file system that a journal lives on.
+type FS = disk.FS
+
+// Options adjusts a journal. The zero value suits a real node.
+type Options struct {
+	// FS is the operating system's if nil.
+	FS FS
+	// MustExist says that a journal was made here before, so that an empty or
+	// missing directory is damage and not a fresh start.
+	MustExist bool
+	// SegmentBytes is 32 MiB if zero. Chunks, caches, the reserve and the
+	// thresholds of Reclaim scale with it.
+	SegmentBytes int64
+	// MinFreeBytes is the free space below which LowOnSpace is true: eight
+	// segments if zero.
+	MinFreeBytes int64
+	// OnDamage is called for the first damage found after Open, before the
+	// call that found it returns. It must not wait for Close.
+	OnDamage func(*DamageError)
+	// OnFatal is called once if a write or a sync fails. Every later write
+	// fails too. It must not wait for Close.
+	OnFatal func(error)
+	// Logger discards if nil.
+	Logger *slog.Logger
+}
+
+// Journal is the storage of all the queue replicas on a node. Its methods, and
+// those of its logs, are safe for concurrent use.
+type Journal struct {
+	dir      string
+	onDamage func(*DamageError)
+	limits   limits
+	wal      *wal.WAL
+	chunks   *chunk.Store
+	damaged  atomic.Bool
+
+	// open is held shared by whatever changes files beside the WAL's writer,
+	// so that Close can wait for it.
+	open    sync.RWMutex
+	closing atomic.Bool
+
+	reclaiming sync.Mutex
+	traffic    traffic
+	scrub      scrub
+
+	mu   sync.Mutex
+	logs map[uint64]*Log
+}
+
+// Open recovers the journal in dir, or starts one there. The directory is the
+// journal's alone, and the caller keeps other processes out of it.
+//
+// A write torn by a crash is dropped. Damage to anything that was synced gives
+// a *DamageError, and leaves every file as it was found.
+func Open(dir string, opts Options) (*Journal, error) {
+	segment := cmp.Or(opts.SegmentBytes, defaultSegmentBytes)
+	if segment < minSegmentBytes || segment > maxSegmentBytes {
+		return nil, fmt.Errorf("open the journal: a segment must have %d to %d bytes, not %d", minSegmentBytes, maxSegmentBytes, segment)
+	}
+	fsys, logger := orOS(opts.FS), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	j := &Journal{dir: dir, onDamage: opts.OnDamage, limits: limitsFor(segment), logs: make(map[uint64]*Log)}
+	j.chunks = chunk.NewStore(chunk.Config{
+		FS: fsys, Dir: dir, Logger: logger,
+		ChunkBytes: segment, InlineBytes: int(j.limits.inlineBytes), CacheBytes: j.limits.chunkCacheBytes,
+	})
+	r := recovery{journal: j, logs: make(map[uint64]*recoveredLog)}
+	var err error
+	j.wal, err = wal.Open(wal.Config{
+		FS: fsys, Dir: dir, Logger: logger, MustExist: opts.MustExist, OnFatal: opts.OnFatal,
+		SegmentBytes: segment, CacheBytes: j.limits.tailCacheBytes,
+		MinFreeBytes: cmp.Or(opts.MinFreeBytes, j.limits.minFreeBytes),
+	}, r.replay, r.finish)
+	if err != nil {
+		return nil, fmt.Errorf("open the journal: %w", err)
+	}
+	if err := j.chunks.RemoveOrphans(); err != nil {
+		logger.Warn("cannot remove unused chunks", "error", err)
+	}
+	j.traffic.since = time.Now()
+	j.scrub.next = time.Now().Add(quietPeriod)
+	return j, nil
+}
+
+func orOS(fsys FS) FS {
+	if fsys == nil {
+		return disk.OS{}
+	}
+	return fsys
+}
+
+// Close syncs what has been appended and closes the files.
+func (j *Journal) Close() error {
+	if j.closing.Swap(true) {
+		return nil
+	}
+	j.reclaiming.Lock()
+	defer j.reclaiming.Unlock()
+	err := j.wal.Close()
+	j.open.Lock()
+	defer j.open.Unlock()
+	j.chunks.Close()
+	return err
+}
+
+// Log returns the log of a replica, empty if it is new. An id must not be used
+// again once its log is destroyed.
+func (j *Journal) Log(id uint64) *Log {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.logs[id] == nil {
+		j.logs[id] = newLog(j, id)
+	}
+	return j.logs[id]
+}
+
+// Logs returns the ids of the logs that hold anything, in order.
+func (j *Journal) Logs() (ids []uint64) {
+	for id, l := range j.allLogs() {
+		if !l.empty() {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func (j *Journal) allLogs() map[uint64]*Log {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return maps.Clone(j.logs)
+}
+
+// Stalled returns how long the current write and its sync have taken, or zero
+// if none is under way. It takes no lock.
+func (j *Journal) Stalled() time.Duration { return j.wal.Stalled() }
+
+// LowOnSpace reports whether senders should stop. Writes still succeed, out of
+// reserved space if need be. It takes no lock; Reclaim keeps it current.
+func (j *Journal) LowOnSpace() bool { return j.wal.LowOnSpace() }
+
+// Stats is a journal's state in figures.
+type Stats struct {
+	JournalBytes int64 // in the segments that a restart would replay
+	ChunkBytes   int64
+	FreeBytes    int64
+	Syncs        uint64 // of the journal, since Open
+	WrittenBytes uint64 // likewise
+}
+
+// Stats returns the current figures.
+func (j *Journal) Stats() Stats {
+	s := j.wal.Stats()
+	return Stats{
+		JournalBytes: s.SegmentBytes, ChunkBytes: j.chunks.Bytes(), FreeBytes: s.FreeBytes,
+		Syncs: s.Syncs, WrittenBytes: s.WrittenBytes,
+	}
+}
+
+// report passes err on, having told the journal's owner if it is grave. The
+// caller holds no log's lock.
+func (j *Journal) report(err error) error {
+	if err == nil {
+		return nil
+	}
+	if damage, ok := errors.AsType[*DamageError](err); ok && !j.damaged.Swap(true) && j.onDamage != nil {
+		j.onDamage(damage)
+	}
+	if errors.Is(err, chunk.ErrSync) && !disk.IsFull(err) {
+		j.wal.Fail(err)
+	}
+	return err
+}
+
+// SetAside renames a damaged directory to the first free name of the form
+// DIR.damaged-N, and returns that. It deletes nothing: the files may hold the
+// last copy of a message. A nil fsys is the operating system's.
+func SetAside(fsys FS, dir string) (string, error) {
+	fsys, dir = orOS(fsys), filepath.Clean(dir)
+	names, err := fsys.List(filepath.Dir(dir))
+	if err != nil {
+		return "", fmt.Errorf("set %s aside: %w", dir, err)
+	}
+	if !slices.Contains(names, filepath.Base(dir)) {
+		return "", fmt.Errorf("set %s aside: %w", dir, fs.ErrNotExist)
+	}
+	var aside string
+	for n := 1; aside == "" || slices.Contains(names, filepath.Base(aside)); n++ {
+		aside = fmt.Sprintf("%s.damaged-%d", dir, n)
+	}
+	if err := fsys.Rename(dir, aside); err != nil {
+		return "", fmt.Errorf("set %s aside: %w", dir, err)
+	}
+	return aside, fsys.SyncDir(filepath.Dir(dir))
+}

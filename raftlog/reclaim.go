@@ -1,0 +1,142 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"pontoon/raftlog/internal/wal"
+)
+
+// Reclaim frees the segments that it can, and returns the logs whose snapshot
+// would free more, or would bound their memory. It also measures free space and
+// checks some files for damage. Call it a few times a second.
+//
+// A log that does not snapshot is listed again after a pause. Entries that a
+// snapshot covers are dropped here if they are in the way, whatever Raft's
+// TrailingLogs says.
+func (j *Journal) Reclaim() (due []uint64, err error) {
+	j.reclaiming.Lock()
+	defer j.reclaiming.Unlock()
+	if j.closing.Load() {
+		return nil, ErrClosed
+	}
+	now := time.Now()
+	err = errors.Join(j.scrub.step(j, now), j.wal.CheckSpace())
+	keep := j.limits.busyBytes
+	measured := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
+	if j.traffic.quiet || j.LowOnSpace() {
+		keep = 0
+	}
+	logs, excess := j.allLogs(), j.wal.Excess(keep)
+	pins := j.wal.Usage(excess)
+	for id, l := range logs {
+		err = errors.Join(err, l.shed(pins[id]))
+		if l.ask(pins[id], now) {
+			due = append(due, id)
+		}
+	}
+	slices.Sort(due)
+	err = errors.Join(err, j.compact(excess, logs))
+	if measured && j.traffic.quiet {
+		err = errors.Join(err, j.wal.Checkpoint())
+	}
+	return due, j.report(err)
+}
+
+// traffic tells a quiet journal from a busy one.
+type traffic struct {
+	since   time.Time
+	written uint64 // at that time
+	quiet   bool
+}
+
+// measure updates quiet, and reports whether a period has ended.
+func (t *traffic) measure(now time.Time, written uint64, few int64) bool {
+	busy := written-t.written > uint64(few)
+	if !busy && now.Sub(t.since) < quietPeriod {
+		return false
+	}
+	*t = traffic{since: now, written: written, quiet: !busy}
+	return true
+}
+
+// compact frees up to n of the oldest segments, for as long as that pays.
+func (j *Journal) compact(n int, logs map[uint64]*Log) error {
+	if n == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), compactWait)
+	defer cancel()
+	for ; n > 0 && !j.closing.Load() && j.worthCompacting(logs); n-- {
+		if err := j.wal.Compact(ctx); errors.Is(err, context.DeadlineExceeded) {
+			return nil // Stalled tells of it
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Journal) worthCompacting(logs map[uint64]*Log) bool {
+	var live, awaitingSnapshot int64
+	for id, usage := range j.wal.Usage(1) {
+		live += usage.Bytes
+		if l := logs[id]; l != nil && usage.MaxIndex > l.snapshotIndex() {
+			awaitingSnapshot += usage.Bytes
+		}
+	}
+	if live <= j.limits.fewBytes {
+		return true
+	}
+	total := j.wal.Stats()
+	mostlyDead := total.SegmentBytes > 2*total.LiveBytes+j.limits.busyBytes/2
+	return mostlyDead && (awaitingSnapshot <= j.limits.fewBytes || total.SegmentBytes > j.limits.overdueBytes)
+}
+
+// shed drops the entries that pin old segments though the snapshot covers them.
+// A few are worth copying forward: they spare a follower a snapshot.
+func (l *Log) shed(pinned wal.Usage) error {
+	if pinned.Bytes <= l.journal.limits.inlineBytes {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	through := min(pinned.MaxIndex, l.snapshot.meta.Index)
+	if through == l.snapshot.meta.Index && through > 0 && int64(l.at(through).size) <= l.journal.limits.inlineBytes {
+		through-- // Raft checks the next entry against this one
+	}
+	return l.delete(0, through)
+}
+
+// request is when a log was last asked to snapshot, and where it then stood.
+type request struct {
+	at             time.Time
+	last, snapshot uint64
+}
+
+// ask reports whether the log should be asked to snapshot now.
+func (l *Log) ask(pinned wal.Usage, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	covered, last := l.snapshot.meta.Index, l.last()
+	if last <= covered {
+		return false
+	}
+	hasFiles := len(l.imports) > 0 || len(l.snapshot.chunks) > 1 || len(l.snapshot.chunks) == 1 && !l.snapshot.chunks[0].Inline()
+	period := drainPeriod
+	if l.journal.LowOnSpace() {
+		period = retryPeriod
+	}
+	freesSpace := pinned.MaxIndex > covered || hasFiles && now.Sub(l.snapshot.taken) >= period
+	if wanted := freesSpace && l.lastCommand > covered || last-covered > l.journal.limits.maxEntries; !wanted {
+		return false
+	}
+	waited := now.Sub(l.asked.at)
+	if last == l.asked.last && waited < unchangedPeriod || covered == l.asked.snapshot && waited < retryPeriod {
+		return false
+	}
+	l.asked = request{at: now, last: last, snapshot: covered}
+	return true
+}
