@@ -53,6 +53,7 @@ type Conn struct {
 	attachBytes int
 	busy        int // links whose handler is not done
 
+	answered            bool // the handler has accepted or refused the open
 	openSent, closeSent bool
 	ending              Ending
 	closedCalled, done  bool // the handler's part of the ending
@@ -96,7 +97,7 @@ func newConn(sock net.Conn, cfg Config, h ConnHandler) *Conn {
 func (c *Conn) Run(ctx context.Context) error {
 	defer c.sock.Close()
 	defer c.cancel()
-	defer context.AfterFunc(ctx, func() { c.Close(forced(ctx)) })()
+	defer context.AfterFunc(ctx, func() { c.shutDown(ctx) })()
 
 	deadline := time.Now().Add(c.cfg.HandshakeTimeout)
 	var reader sync.WaitGroup
@@ -116,11 +117,14 @@ func (c *Conn) Run(ctx context.Context) error {
 	return c.ending.Err
 }
 
-func forced(ctx context.Context) *Error {
-	if err, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
-		return err
+func (c *Conn) shutDown(ctx context.Context) {
+	err, ok := errors.AsType[*Error](context.Cause(ctx))
+	if !ok {
+		err = Errorf(CondConnectionForced, "shutting down")
 	}
-	return Errorf(CondConnectionForced, "shutting down")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closeNow(Local, err)
 }
 
 func (c *Conn) handshake(deadline time.Time) error {
@@ -147,10 +151,10 @@ func (c *Conn) Login() Credentials {
 func (c *Conn) Accept(properties Map) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.openSent {
-		return
+	c.answered = true
+	if !c.openSent {
+		c.sendOpen(properties)
 	}
-	c.sendOpen(properties)
 	if c.ctx.Err() != nil {
 		c.dropEarlyLinks()
 	}
@@ -169,6 +173,7 @@ func (c *Conn) Refuse(err *Error) { c.Close(err) }
 func (c *Conn) Close(err *Error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.answered = true
 	if err != nil || c.ending.Cause != PeerClosed || !c.openSent {
 		c.closeNow(Local, err)
 	}
@@ -179,9 +184,9 @@ func (c *Conn) closeNow(cause Cause, err *Error) {
 		c.out.recycle()
 		c.out = nil
 		c.sendOpen(Map{{Symbol("amqp:connection-establishment-failed"), true}})
-		c.dropEarlyLinks()
 	}
 	c.sendClose(err)
+	c.dropEarlyLinks()
 	c.end(Ending{Cause: cause, Err: err.orNil()})
 }
 
@@ -240,7 +245,7 @@ func (c *Conn) end(e Ending) {
 // advance takes the steps of an ending that wait for handlers.
 func (c *Conn) advance() {
 	c.signal()
-	awaitsAnswer := c.remote != nil && !c.openSent
+	awaitsAnswer := c.server && c.remote != nil && !c.answered
 	if c.ending.Cause == 0 || c.busy > 0 || awaitsAnswer || c.closedCalled {
 		return
 	}

@@ -41,8 +41,7 @@ func (c *Conn) dispatch() {
 func (e *event) run() {
 	switch {
 	case e.receiver != nil:
-		e.receiver.queued.Add(-1)
-		e.receiver.handler.Deliver(e.delivery)
+		e.receiver.handOver(e.delivery)
 	case e.sender != nil:
 		e.sender.handler.Outcome(e.outcome)
 	default:

@@ -139,19 +139,14 @@ func (r *Receiver) onTransfer(p *transfer, payload []byte) *Error {
 	case size > r.maxSize:
 		return Errorf(CondMessageSizeExceeded, "a message is larger than the limit of %d bytes", r.maxSize)
 	case !p.more && r.charged == 0:
-		r.deliver(bytes.Clone(payload), Hold{})
+		r.current.Payload = bytes.Clone(payload)
+		r.deliver(event{receiver: r, delivery: r.current})
 		return nil
 	}
 	if err := r.keep(payload); err != nil || p.more {
 		return err
 	}
-	c := r.session.conn
-	hold := c.account.finish(r.charged)
-	if c.cfg.Budget == nil {
-		hold.Release()
-		hold = Hold{}
-	}
-	r.deliver(bytes.Join(r.chunks, nil), hold)
+	r.deliverChunks()
 	return nil
 }
 
@@ -199,14 +194,31 @@ func (r *Receiver) keep(payload []byte) *Error {
 	return nil
 }
 
-func (r *Receiver) deliver(payload []byte, hold Hold) {
-	d := r.current
-	d.Payload, d.Hold = payload, hold
-	if d.Settled {
-		delete(r.settleFirst, d.ID)
+// deliverChunks leaves the long copy to the handler call, outside the lock.
+func (r *Receiver) deliverChunks() {
+	c, d, chunks := r.session.conn, r.current, r.chunks
+	if hold := c.account.finish(r.charged); c.cfg.Budget != nil {
+		d.Hold = hold
+	} else {
+		hold.Release()
 	}
-	r.receiving, r.chunks, r.charged = false, nil, 0
-	r.emit(event{receiver: r, delivery: d})
+	r.deliver(event{delivery: d, call: func() {
+		d.Payload, chunks = bytes.Join(chunks, nil), nil
+		r.handOver(d)
+	}})
+}
+
+func (r *Receiver) handOver(d Delivery) {
+	r.queued.Add(-1)
+	r.handler.Deliver(d)
+}
+
+func (r *Receiver) deliver(e event) {
+	if r.current.Settled {
+		delete(r.settleFirst, r.current.ID)
+	}
+	r.receiving, r.current, r.chunks, r.charged = false, Delivery{}, nil, 0
+	r.emit(e)
 	r.checkDrained()
 }
 
