@@ -37,7 +37,8 @@ type Config struct {
 	OnChange func()
 	Log      *slog.Logger // nil discards
 
-	lookup lookupFunc // replaces DNS in tests
+	lookup lookupFunc               // replaces DNS in tests
+	tune   func(*memberlist.Config) // shortens timers in tests
 }
 
 // A Member is a node as it describes itself.

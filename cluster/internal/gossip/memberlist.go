@@ -29,6 +29,9 @@ func (g *Gossip) createList() (*memberlist.Memberlist, error) {
 			return nil, err
 		}
 	}
+	if g.cfg.tune != nil {
+		g.cfg.tune(conf)
+	}
 	return memberlist.Create(conf)
 }
 

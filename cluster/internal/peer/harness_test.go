@@ -25,7 +25,7 @@ const (
 // only within a session and count up from zero in each.
 type testNode struct {
 	*Mesh
-	t *testing.T
+	t testing.TB
 
 	mu       sync.Mutex
 	logged   strings.Builder
@@ -33,7 +33,7 @@ type testNode struct {
 	received map[ID]uint64 // in the current session; no key while down
 }
 
-func startNode(t *testing.T, cfg Config) *testNode {
+func startNode(t testing.TB, cfg Config) *testNode {
 	t.Helper()
 	n := &testNode{t: t, history: map[ID][]string{}, received: map[ID]uint64{cfg.ID: 0}}
 	cfg.Addr, cfg.Boot = cmp.Or(cfg.Addr, "127.0.0.1:0"), cmp.Or(cfg.Boot, 1)

@@ -294,6 +294,18 @@ func BenchmarkSend(b *testing.B) {
 	}
 }
 
+func BenchmarkLargestPayload(b *testing.B) {
+	from, to := benchmarkPair(b, []string{"s3cret"})
+	to.Serve(kindOther, func(context.Context, ID, []byte) ([]byte, error) { return nil, nil })
+	payload := make([]byte, MaxPayload)
+	b.SetBytes(MaxPayload)
+	for b.Loop() {
+		if _, err := from.Call(b.Context(), "b", kindOther, payload); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkCall(b *testing.B) {
 	from, to := benchmarkPair(b, nil)
 	to.Serve(kindOther, func(_ context.Context, _ ID, request []byte) ([]byte, error) { return request, nil })
@@ -306,7 +318,7 @@ func BenchmarkCall(b *testing.B) {
 
 func benchmarkPair(b *testing.B, secrets []string) (from, to *Mesh) {
 	start := func(id ID) *Mesh {
-		m, err := Listen(Config{ID: id, Addr: "127.0.0.1:0", Secrets: secrets, SilenceLimit: calm})
+		m, err := Listen(Config{ID: id, Addr: "127.0.0.1:0", Secrets: secrets})
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -55,6 +55,7 @@ type conn struct {
 	socket *socket
 	peer   hello // what the far end said of itself
 	via    ID    // the relay, if any
+	opened time.Time
 
 	// established ends the limits that hold during the handshake.
 	established func()
@@ -64,7 +65,7 @@ type conn struct {
 func (m *Mesh) newConn(ctx context.Context, tcp net.Conn, hop ID) *conn {
 	s := &socket{Conn: tcp, faults: &m.faults}
 	s.hop.Store(hop)
-	c := &conn{Conn: s, socket: s}
+	c := &conn{Conn: s, socket: s, opened: time.Now()}
 	release := c.closeWith(ctx)
 	c.established = func() {
 		release()

@@ -48,7 +48,7 @@ func (m *Mesh) pickRelay(turn int) ID {
 	return direct[turn%len(direct)]
 }
 
-// acceptTunnel joins c to a peer for as long as this node reaches that peer directly.
+// acceptTunnel joins c to a peer for as long as this node reaches both ends.
 func (m *Mesh) acceptTunnel(ctx context.Context, c *conn) error {
 	target := c.peer.Target
 	r, s := m.remote(target), m.session(target)
@@ -56,6 +56,9 @@ func (m *Mesh) acceptTunnel(ctx context.Context, c *conn) error {
 		return m.refuse(c, downError(target))
 	}
 	defer c.closeWith(s.ctx)()
+	if near := m.session(c.peer.From); near != nil {
+		defer c.closeWith(near.ctx)()
+	}
 	far, err := m.connect(ctx, target, r.address())
 	if err != nil {
 		return m.refuse(c, err)

@@ -28,10 +28,11 @@ type remote struct {
 
 	// The rest belongs to the goroutine.
 	direct, relayed redial
-	sessions        uint64 // how many have begun
-	boot            uint64 // of the latest
-	mayLive         bool   // that boot has not been reported gone
-	goneIn          int    // ticks left for a peer that hung up; 0 if it did not
+	sessions        uint64    // how many have begun
+	boot            uint64    // of the latest
+	ended           time.Time // of the latest to end
+	mayLive         bool      // that boot has not been reported gone
+	goneIn          int       // ticks left for a peer that hung up; 0 if it did not
 }
 
 // A redial is the state of dialling by one route.
@@ -285,12 +286,18 @@ func (r *remote) consider(c candidate) {
 	case c.resume && shortcut && c.number == s.number:
 		s.moveTo(l)
 		r.mesh.log.Info("direct link to a peer is back", "peer", r.id)
-	case c.resume, sameBoot && c.number <= s.number, s != nil && c.peer.Boot < s.boot:
+	case c.resume, r.outdated(c), sameBoot && c.number <= s.number, s != nil && c.peer.Boot < s.boot:
 		c.Close()
 	default:
 		r.endSession(errReplaced, !sameBoot)
 		r.beginSession(c.number, l)
 	}
+}
+
+// outdated reports whether c was left over from before the last session ended. Its
+// handshake is no sign that the peer still lives.
+func (r *remote) outdated(c candidate) bool {
+	return r.chooses() && c.peer.Boot == r.boot && c.opened.Before(r.ended)
 }
 
 func (r *remote) beginSession(number uint64, l link) {
@@ -307,7 +314,6 @@ func (r *remote) beginSession(number uint64, l link) {
 	} else {
 		r.mesh.log.Info("peer is up through a relay", "peer", r.id, "boot", r.boot, "relay", l.via)
 	}
-	s.out.ping()
 	r.emit(Event{Up: true})
 	s.start(l)
 }
@@ -325,7 +331,7 @@ func (r *remote) endSession(cause error, gone bool) {
 	}
 	cause = context.Cause(s.ctx)
 	r.mesh.log.Warn("peer is down", "peer", r.id, "cause", cause)
-	r.mayLive = !gone
+	r.mayLive, r.ended = !gone, time.Now()
 	r.emit(Event{Gone: gone})
 
 	r.redialNow()
@@ -345,7 +351,10 @@ func (r *remote) reportGone() {
 	}
 }
 
+// emit is silent once the mesh is closing.
 func (r *remote) emit(e Event) {
-	e.Peer, e.Boot = r.id, r.boot
-	r.mesh.events.emit(e)
+	if r.mesh.ctx.Err() == nil {
+		e.Peer, e.Boot = r.id, r.boot
+		r.mesh.events.emit(e)
+	}
 }

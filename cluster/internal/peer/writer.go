@@ -90,6 +90,9 @@ func (w *frameWriter) run(l link) error {
 	if err := w.use(l); err != nil {
 		return err
 	}
+	// A ping goes first: our cluster id may have been set since the handshake.
+	w.out.ping()
+	w.appendPingAndPong()
 	var batch []segment
 	for {
 		select {
