@@ -168,7 +168,7 @@ func BenchmarkLargeMessages(b *testing.B) {
 	body := make([]byte, 100<<20)
 	var peak int64
 	for b.Loop() {
-		peak = max(peak, flood(b, body, NewBudget(128<<20)))
+		peak = max(peak, flood(b, body, NewBudget(64<<20)))
 	}
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)

@@ -54,8 +54,8 @@ const (
 	// minTurnProgress bytes of its message every maxTurnStall.
 	minTurnProgress = 64 << 10
 	maxTurnStall    = 20 * time.Second
-	// minChunk keeps tiny frames of a message from costing a slice each.
-	minChunk = 16 << 10
+	// chunkSize is the step in which an unfinished message takes memory.
+	chunkSize = 32 << 10
 	// maxIdleEvents is the most room a connection keeps for handler calls.
 	maxIdleEvents = 2048
 

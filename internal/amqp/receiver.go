@@ -24,8 +24,7 @@ type Receiver struct {
 	// The message being received.
 	receiving bool
 	current   Delivery
-	chunks    [][]byte
-	charged   int64 // the size of chunks
+	partial   chunks
 }
 
 // AttachReceiver attaches a link on which we receive; see AttachSender.
@@ -132,13 +131,13 @@ func (r *Receiver) onTransfer(p *transfer, payload []byte) *Error {
 	if err := r.track(p); err != nil {
 		return err
 	}
-	switch size := uint64(r.charged) + uint64(len(payload)); {
+	switch size := uint64(r.partial.size) + uint64(len(payload)); {
 	case p.aborted:
 		r.abort()
 		return nil
 	case size > r.maxSize:
 		return Errorf(CondMessageSizeExceeded, "a message is larger than the limit of %d bytes", r.maxSize)
-	case !p.more && r.charged == 0:
+	case !p.more && r.partial.size == 0:
 		r.current.Payload = bytes.Clone(payload)
 		r.deliver(event{receiver: r, delivery: r.current})
 		return nil
@@ -182,28 +181,23 @@ func (r *Receiver) track(p *transfer) *Error {
 }
 
 func (r *Receiver) keep(payload []byte) *Error {
-	if !r.session.conn.account.charge(int64(len(payload))) {
+	if !r.session.conn.account.charge(r.partial.growth(len(payload))) {
 		return Errorf(CondResourceLimitExceeded, "too many large messages are under way at once; send them one after another")
 	}
-	r.charged += int64(len(payload))
-	if last := len(r.chunks) - 1; last >= 0 && len(r.chunks[last]) < minChunk {
-		r.chunks[last] = append(r.chunks[last], payload...)
-	} else {
-		r.chunks = append(r.chunks, bytes.Clone(payload))
-	}
+	r.partial.add(payload)
 	return nil
 }
 
 // deliverChunks leaves the long copy to the handler call, outside the lock.
 func (r *Receiver) deliverChunks() {
-	c, d, chunks := r.session.conn, r.current, r.chunks
-	if hold := c.account.finish(r.charged); c.cfg.Budget != nil {
+	c, d, message := r.session.conn, r.current, r.partial
+	if hold := c.account.finish(message.capacity()); c.cfg.Budget != nil {
 		d.Hold = hold
 	} else {
 		hold.Release()
 	}
 	r.deliver(event{delivery: d, call: func() {
-		d.Payload, chunks = bytes.Join(chunks, nil), nil
+		d.Payload = message.join()
 		r.handOver(d)
 	}})
 }
@@ -217,7 +211,7 @@ func (r *Receiver) deliver(e event) {
 	if r.current.Settled {
 		delete(r.settleFirst, r.current.ID)
 	}
-	r.receiving, r.current, r.chunks, r.charged = false, Delivery{}, nil, 0
+	r.receiving, r.current, r.partial = false, Delivery{}, chunks{}
 	r.emit(e)
 	r.checkDrained()
 }
@@ -237,8 +231,8 @@ func (r *Receiver) dropPartial() {
 	if !r.receiving {
 		return
 	}
-	r.session.conn.account.finish(r.charged).Release()
+	r.session.conn.account.finish(r.partial.capacity()).Release()
 	delete(r.settleFirst, r.current.ID)
 	r.queued.Add(-1)
-	r.receiving, r.chunks, r.charged = false, nil, 0
+	r.receiving, r.partial = false, chunks{}
 }

@@ -178,7 +178,7 @@ func TestAnswersWaitForHandlers(t *testing.T) {
 		server.conn.Refuse(Errorf(CondUnauthorizedAccess, "%s", strings.Repeat("no", minFrameSize)))
 		equal(t, "property", expect[*Open](s).Properties.Get("amqp:connection-establishment-failed"), true)
 		wantError(t, expect[*farewell](s).err, CondUnauthorizedAccess, "nono...")
-		take(t, server.result)
+		wantError(t, take(t, server.result), CondUnauthorizedAccess, "nono")
 		equal(t, "requests", len(server.receivers), 0)
 	})
 	bubble(t, "accepted after the connection died", func(t *testing.T) {
@@ -223,7 +223,9 @@ func TestFlowControl(t *testing.T) {
 		s, server := beginScript(t, Config{})
 		link := s.attachConsumer(server, 2, 5)
 		link.send(Outgoing{Body: make([]byte, 2*minFrameSize)}, Outgoing{}, Outgoing{})
-		equal(t, "more", expect[*transfer](s).more && expect[*transfer](s).more, true)
+		for range 2 {
+			equal(t, "more", expect[*transfer](s).more, true)
+		}
 		s.expectSilence()
 		s.send(&flow{nextIncomingID: Some(1), incomingWindow: 3}) // one frame crossed it
 		equal(t, "more", expect[*transfer](s).more, false)
@@ -403,7 +405,7 @@ func FuzzFrames(f *testing.F) {
 				synctest.Wait()
 			}
 			near.Close()
-			take(t, server.result)
+			_ = take(t, server.result)
 			equal(t, "budget in use", budget.Used(), 0)
 		})
 	})
