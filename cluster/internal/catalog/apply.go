@@ -1,0 +1,134 @@
+package catalog
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"pontoon/internal/topology"
+)
+
+// Apply adds and updates what a document declares, in one step. It deletes no
+// queue, since only a queue's leader knows whether it is empty.
+type Apply struct {
+	Topology topology.Topology `json:"topology"`
+	// Prune removes the rules, and the addresses without queues, that earlier
+	// documents declared and this one lacks.
+	Prune bool `json:"prune,omitempty"`
+	// Once does nothing if this same document was applied before.
+	Once bool `json:"once,omitempty"`
+}
+
+func (a *Apply) digest() string {
+	data, _ := json.Marshal(a.Topology) // what cannot be encoded cannot be sent either
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+// Preview returns what applying the document would do, its pruned queues included.
+func (a *Apply) Preview(s *State, holdsMessages func(queue string) bool) (topology.Changes, error) {
+	if a.Once && slices.Contains(s.applied, a.digest()) {
+		return topology.Changes{}, nil
+	}
+	changes, err := topology.Apply(s.topology(true), a.Topology, topology.ApplyOptions{Prune: a.Prune, HoldsMessages: holdsMessages})
+	return changes, invalid(err)
+}
+
+func (a *Apply) plan(s *State, c Conditions) (change Change, err error) {
+	if digest := a.digest(); !slices.Contains(s.applied, digest) {
+		change.Applied = []string{digest}
+	} else if a.Once {
+		return Change{}, nil
+	}
+	changes, err := a.Preview(s, func(string) bool { return true })
+	if err != nil {
+		return Change{}, err
+	}
+	rules := slices.DeleteFunc(slices.Clone(changes.Declared), func(r topology.Ref) bool {
+		return r.Kind == topology.KindAddress || r.Kind == topology.KindQueue
+	})
+	if changes.Rules != nil || !slices.Equal(rules, s.declared) {
+		change.Rules = &Rules{topology.Or(changes.Rules, s.Table.Rules()), rules}
+	}
+	ruled, err := s.With(&change) // the new policies place the new queues
+	if err != nil {
+		return Change{}, invalid(err)
+	}
+	if err := ruled.claim(&changes); err != nil {
+		return Change{}, err
+	}
+	change.DropAddresses = changes.DeleteAddresses
+	for _, address := range changes.PutAddresses {
+		change.Addresses = append(change.Addresses, Address{address, Provenance{Configured: true}})
+	}
+	change.Queues, err = ruled.configuredQueues(changes.PutQueues, c)
+	return change, err
+}
+
+// claim adds to the changes what is declared and exists just so, but is not yet
+// marked as configured.
+func (s *State) claim(changes *topology.Changes) error {
+	changed := map[topology.Ref]bool{}
+	for _, d := range changes.Differences {
+		changed[d.Ref] = true
+	}
+	for _, ref := range changes.Declared {
+		var known Provenance
+		if a := s.Address(ref.Name); ref.Kind == topology.KindAddress && a != nil {
+			if known = a.Provenance; !known.Configured && !changed[ref] {
+				changes.PutAddresses = append(changes.PutAddresses, a.Address)
+			}
+		} else if q := s.QueueByName(ref.Name); ref.Kind == topology.KindQueue && q != nil {
+			if known = q.Provenance; !known.Configured && !changed[ref] {
+				changes.PutQueues = append(changes.PutQueues, q.Queue)
+			}
+		}
+		if known.Owner != "" {
+			return fmt.Errorf("%w: %s is a client's temporary one; choose another name", ErrInvalid, ref)
+		}
+	}
+	return nil
+}
+
+func (s *State) configuredQueues(specs []topology.Queue, c Conditions) (queues []Queue, err error) {
+	placer, lastID := newPlacer(s, c), s.LastQueueID
+	for _, spec := range specs {
+		if err := checkQueue(spec); err != nil {
+			return nil, fmt.Errorf("queue %q: %w", spec.Name, err)
+		}
+		q := Queue{Queue: spec, Provenance: Provenance{Configured: true}}
+		if old := s.QueueByName(spec.Name); old != nil {
+			q.ID, q.Placement = old.ID, old.Placement
+		} else {
+			lastID++
+			q.ID, q.Placement = lastID, placer.place(s.Table.QueueSettings(spec).Replicas, "")
+		}
+		queues = append(queues, q)
+	}
+	return queues, nil
+}
+
+// Export returns a document that gives an empty cluster the same topology,
+// apart from what is temporary.
+func (s *State) Export() topology.Topology { return s.topology(false).Export() }
+
+func (s *State) topology(temporary bool) topology.State {
+	t := topology.State{Rules: s.Table.Rules(), Declared: slices.Clone(s.declared)}
+	for a := range s.AddressesAfter("") {
+		if temporary || a.Owner == "" {
+			t.Addresses = append(t.Addresses, a.Address)
+		}
+		if a.Configured {
+			t.Declared = append(t.Declared, topology.Ref{Kind: topology.KindAddress, Name: a.Name})
+		}
+	}
+	for q := range s.QueuesAfter("") {
+		if temporary || q.Owner == "" {
+			t.Queues = append(t.Queues, q.Queue)
+		}
+		if q.Configured {
+			t.Declared = append(t.Declared, topology.Ref{Kind: topology.KindQueue, Name: q.Name})
+		}
+	}
+	return t
+}

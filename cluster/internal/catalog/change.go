@@ -1,0 +1,239 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"pontoon/cluster/internal/peer"
+	"pontoon/internal/topology"
+)
+
+// Version is the newest version of commands and snapshots that this release
+// understands. A later one may be written only once every [Member] reports it.
+const Version = 1
+
+// ErrNewerVersion means that a newer release wrote a command or snapshot.
+var ErrNewerVersion = errors.New("the catalog was written by a newer Pontoon; upgrade this node")
+
+// A Change lists what to remove and what to add or replace, in that order. A
+// snapshot is the change that leads from [Empty] to a state.
+type Change struct {
+	DropMembers   []peer.ID `json:"drop_members,omitempty"`
+	DropQueues    []uint64  `json:"drop_queues,omitempty"`
+	DropAddresses []string  `json:"drop_addresses,omitempty"`
+
+	Members   []Member  `json:"members,omitempty"`
+	Rules     *Rules    `json:"rules,omitempty"`
+	Addresses []Address `json:"addresses,omitempty"`
+	Queues    []Queue   `json:"queues,omitempty"`
+	Applied   []string  `json:"applied,omitempty"`
+}
+
+// Rules are a cluster's rules, and which of them files have declared.
+type Rules struct {
+	topology.Rules
+	Declared []topology.Ref `json:"declared,omitempty"`
+}
+
+// IsZero reports whether the change changes nothing.
+func (c *Change) IsZero() bool { return reflect.ValueOf(c).Elem().IsZero() }
+
+// A command is one log entry: changes that were planned on the state at Base.
+type command struct {
+	Base    uint64   `json:"base"`
+	Changes []Change `json:"changes"`
+}
+
+type snapshot struct {
+	Index       uint64 `json:"index"`
+	LastQueueID uint64 `json:"last_queue_id"`
+	Change
+}
+
+// Effects say what a command touched.
+type Effects struct {
+	Queues []uint64 // added, changed or deleted
+	// All is set when members or rules changed, which may concern every queue.
+	All bool
+	// Stale is set when the command was planned on another state, and was ignored.
+	Stale bool
+}
+
+// Encode returns the log entry that makes changes planned on s.
+func (s *State) Encode(changes []Change) ([]byte, error) {
+	return encode(command{Base: s.Index, Changes: changes})
+}
+
+// Apply returns the state after the log entry at index.
+func (s *State) Apply(index uint64, entry []byte) (*State, Effects, error) {
+	var cmd command
+	if err := decode(entry, &cmd); err != nil {
+		return nil, Effects{}, fmt.Errorf("catalog entry %d: %w", index, err)
+	}
+	next := *s
+	next.Index = index
+	if cmd.Base != s.Index {
+		return &next, Effects{Stale: true}, nil
+	}
+	var effects Effects
+	for _, c := range cmd.Changes {
+		if err := next.change(&c); err != nil {
+			return nil, Effects{}, fmt.Errorf("catalog entry %d: %w", index, err)
+		}
+		effects.All = effects.All || c.Rules != nil || len(c.Members)+len(c.DropMembers) > 0
+		effects.Queues = append(effects.Queues, c.DropQueues...)
+		for i := range c.Queues {
+			effects.Queues = append(effects.Queues, c.Queues[i].ID)
+		}
+	}
+	return &next, effects, nil
+}
+
+// With returns the state as it would be after c, at the same index.
+func (s *State) With(c *Change) (*State, error) {
+	next := *s
+	return &next, next.change(c)
+}
+
+// Snapshot returns the state as bytes, for [Restore].
+func (s *State) Snapshot() ([]byte, error) {
+	all := Change{DropMembers: s.removed, Rules: &Rules{s.Table.Rules(), s.declared}, Applied: s.applied}
+	for _, m := range s.members {
+		all.Members = append(all.Members, *m)
+	}
+	for a := range s.AddressesAfter("") {
+		all.Addresses = append(all.Addresses, *a)
+	}
+	for q := range s.Queues() {
+		all.Queues = append(all.Queues, *q)
+	}
+	return encode(snapshot{Index: s.Index, LastQueueID: s.LastQueueID, Change: all})
+}
+
+// Restore returns the state that a snapshot holds.
+func Restore(data []byte) (*State, error) {
+	var snap snapshot
+	if err := decode(data, &snap); err != nil {
+		return nil, fmt.Errorf("catalog snapshot: %w", err)
+	}
+	s := Empty()
+	s.Index, s.LastQueueID = snap.Index, snap.LastQueueID
+	return s.With(&snap.Change)
+}
+
+// encode writes a version byte and then JSON: the catalog changes seldom, and
+// is worth being able to read.
+func encode(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	return append([]byte{Version}, data...), err
+}
+
+func decode(data []byte, v any) error {
+	switch {
+	case len(data) == 0:
+		return errors.New("it is empty")
+	case data[0] > Version:
+		return fmt.Errorf("%w (it has version %d, this node reads %d)", ErrNewerVersion, data[0], Version)
+	}
+	return json.Unmarshal(data[1:], v)
+}
+
+// change edits s, which must be a private shallow copy.
+func (s *State) change(c *Change) (err error) {
+	s.changeMembers(c)
+	if c.Rules != nil {
+		if s.Table, err = s.Table.WithRules(c.Rules.Rules); err != nil {
+			return err
+		}
+		s.declared = c.Rules.Declared
+	}
+	for _, name := range c.DropAddresses {
+		s.addresses, _, _ = s.addresses.Delete([]byte(name))
+		s.Table = s.Table.WithoutAddress(name)
+	}
+	for _, a := range c.Addresses {
+		s.addresses, _, _ = s.addresses.Insert([]byte(a.Name), &a)
+		s.Table = s.Table.WithAddress(a.Address)
+	}
+	s.applied = appendBounded(s.applied, c.Applied, maxApplied)
+	return s.changeQueues(c)
+}
+
+func (s *State) changeMembers(c *Change) {
+	if len(c.Members)+len(c.DropMembers) == 0 {
+		return
+	}
+	s.removed = appendBounded(s.removed, c.DropMembers, maxRemoved)
+	s.members = slices.DeleteFunc(slices.Clone(s.members), func(old *Member) bool {
+		return slices.Contains(c.DropMembers, old.ID) || slices.ContainsFunc(c.Members, func(m Member) bool { return m.ID == old.ID })
+	})
+	for _, m := range c.Members {
+		s.members = append(s.members, &m)
+	}
+	slices.SortStableFunc(s.members, func(a, b *Member) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (s *State) changeQueues(c *Change) (err error) {
+	if len(c.Queues)+len(c.DropQueues) == 0 {
+		return nil
+	}
+	load := map[peer.ID]Load{}
+	maps.Copy(load, s.load)
+	s.load = load
+	for _, id := range c.DropQueues {
+		if old := s.Queue(id); old != nil {
+			count(load, &old.Placement, -1)
+			s.queues, _, _ = s.queues.Delete(binary.BigEndian.AppendUint64(nil, id))
+			s.names, _, _ = s.names.Delete([]byte(old.Name))
+			s.Table = s.Table.WithoutQueue(old.Name)
+		}
+	}
+	for _, q := range c.Queues {
+		old := s.Queue(q.ID)
+		if old != nil {
+			count(load, &old.Placement, -1)
+		}
+		count(load, &q.Placement, +1)
+		s.queues, _, _ = s.queues.Insert(binary.BigEndian.AppendUint64(nil, q.ID), &q)
+		s.names, _, _ = s.names.Insert([]byte(q.Name), &q)
+		s.LastQueueID = max(s.LastQueueID, q.ID)
+		if old != nil && reflect.DeepEqual(old.Queue, q.Queue) {
+			continue // a move leaves the table, and the plans made from it, as they are
+		}
+		if s.Table, err = s.Table.WithQueue(q.ID, q.Queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func count(loads map[peer.ID]Load, p *Placement, sign int) {
+	for _, r := range p.Replicas {
+		load := loads[r.Node]
+		load.Replicas += sign
+		if slices.Contains(p.Wanted(), r) {
+			load.Wanted += sign
+		}
+		if r.Node == p.Home {
+			load.Homes += sign
+		}
+		if loads[r.Node] = load; load == (Load{}) {
+			delete(loads, r.Node)
+		}
+	}
+}
+
+// appendBounded returns the last limit items of list and more, leaving list as it is.
+func appendBounded[T any](list, more []T, limit int) []T {
+	if len(more) == 0 {
+		return list
+	}
+	list = slices.Concat(list, more)
+	return list[max(0, len(list)-limit):]
+}

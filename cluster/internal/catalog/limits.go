@@ -1,0 +1,23 @@
+package catalog
+
+const (
+	// MaxVoters caps the catalog's voters. Further members follow without a vote.
+	MaxVoters = 5
+	// maxMembers caps a cluster, every node of which pings every other.
+	maxMembers = 64
+	// maxRemoved caps the former members that are remembered. One forgotten
+	// and then started again is admitted as if new, and discards its replicas.
+	maxRemoved = 1024
+	// maxApplied caps the topology files that are remembered. One forgotten is
+	// applied again at the next start that names it.
+	maxApplied = 256
+
+	// maxMoves caps the queues that change replicas at once, so that copying
+	// leaves room for clients.
+	maxMoves = 32
+	// maxRehomes caps the queues given another leader in one change.
+	maxRehomes = 256
+	// homeSlack is how many more queues than the least busy member a node may
+	// lead and still lead the next one that it declares.
+	homeSlack = 1
+)

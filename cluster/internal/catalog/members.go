@@ -1,0 +1,242 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+	"pontoon/internal/topology"
+)
+
+// Found gives a new cluster its first members and queues.
+type Found struct {
+	Members []Member `json:"members"`
+}
+
+func (f *Found) plan(s *State, c Conditions) (Change, error) {
+	if len(s.members) > 0 {
+		return Change{}, nil
+	}
+	change := Change{Members: f.Members}
+	founded, err := s.With(&change)
+	if err != nil {
+		return Change{}, err
+	}
+	placer := newPlacer(founded, c)
+	for i, name := range []string{topology.DefaultDeadLetterAddress, topology.DefaultExpiryAddress} {
+		q := topology.Queue{Name: name, Address: name, RoutingType: topology.Anycast, Durable: true}
+		change.Addresses = append(change.Addresses, Address{Address: topology.Address{Name: name, RoutingTypes: topology.TypesOf(q.RoutingType)}})
+		change.Queues = append(change.Queues, Queue{ID: uint64(i + 1), Queue: q, Placement: placer.place(s.Table.QueueSettings(q).Replicas, "")})
+	}
+	return change, nil
+}
+
+// Join is what a node asks at every start. It admits a new node, in place of a
+// down member of the same name if there is one, and records a member's new boot
+// and addresses.
+type Join struct {
+	Name     string `json:"name"`
+	Addr     string `json:"addr"`
+	AMQPAddr string `json:"amqp_addr,omitempty"`
+	Version  int    `json:"version"`
+}
+
+func (j *Join) plan(s *State, c Conditions, r *Request) (change Change, err error) {
+	m := Member{ID: r.From, Name: j.Name}
+	switch known, namesake := s.Member(r.From), s.MemberByName(j.Name); {
+	case s.Removed(r.From):
+		return Change{}, ErrRemoved
+	case known != nil && known.Boot == r.Boot:
+		return Change{}, nil
+	case known != nil && known.Boot > r.Boot:
+		return Change{}, fmt.Errorf("%w: this data directory is an old copy (boot %d, but the cluster has seen boot %d); "+
+			"start the node with an empty one", ErrRefused, r.Boot, known.Boot)
+	case known != nil:
+		m = *known
+	case namesake != nil && c[namesake.ID] != Absent:
+		return Change{}, fmt.Errorf("%w: a member named %q is running at %s; stop it, or start this node with an empty data directory and another --name",
+			ErrRefused, j.Name, namesake.Addr)
+	case namesake != nil:
+		s.dropMember(&change, namesake.ID)
+	case len(s.members) >= maxMembers:
+		return Change{}, fmt.Errorf("%w: the cluster has its maximum of %d members", ErrRefused, maxMembers)
+	}
+	m.Boot, m.Addr, m.AMQPAddr, m.Version = r.Boot, j.Addr, j.AMQPAddr, j.Version
+	change.Members = []Member{m}
+	s.dropOwned(&change, m.ID)
+	return change, nil
+}
+
+func (s *State) dropMember(change *Change, id peer.ID) {
+	change.DropMembers = append(change.DropMembers, id)
+	s.dropOwned(change, id)
+}
+
+// dropOwned deletes a node's temporary queues and addresses. An address on which
+// others have put queues stays for them, as an auto-created one.
+func (s *State) dropOwned(change *Change, owner peer.ID) {
+	for q := range s.Queues() {
+		if q.Owner == owner {
+			change.DropQueues = append(change.DropQueues, q.ID)
+		}
+	}
+	for a := range s.AddressesAfter("") {
+		if a.Owner != owner {
+			continue
+		}
+		if slices.ContainsFunc(slices.Collect(s.QueuesOn(a.Name)), func(q *Queue) bool { return q.Owner != owner }) {
+			change.Addresses = append(change.Addresses, Address{Address: topology.Address{Name: a.Name, RoutingTypes: a.RoutingTypes, AutoCreated: true}})
+		} else {
+			change.DropAddresses = append(change.DropAddresses, a.Name)
+		}
+	}
+}
+
+// Drain sets whether a member is draining or leaving. [Tidy] does the rest.
+type Drain struct {
+	Node     peer.ID `json:"node"`
+	Draining bool    `json:"draining,omitempty"`
+	Leaving  bool    `json:"leaving,omitempty"`
+}
+
+func (d *Drain) plan(s *State, c Conditions) (Change, error) {
+	old := s.Member(d.Node)
+	if old == nil {
+		if s.Removed(d.Node) && d.Leaving {
+			return Change{}, nil
+		}
+		return Change{}, ErrNoMember
+	}
+	m := *old
+	m.Draining, m.Leaving = d.Draining || d.Leaving, d.Leaving || d.Draining && old.Leaving
+	if m == *old {
+		return Change{}, nil
+	}
+	change := Change{Members: []Member{m}}
+	if !m.Draining {
+		return change, nil
+	}
+	after, err := s.With(&change)
+	if err != nil {
+		return Change{}, err
+	}
+	if err := after.canDoWithout(&m, c); err != nil {
+		return Change{}, fmt.Errorf("%w: without node %q, %w", ErrRefused, m.Name, err)
+	}
+	return change, nil
+}
+
+// A Forecast counts the replicas on a node by what a [Drain] will do with them.
+type Forecast struct {
+	Moved, Dropped, Kept int
+	Sole                 int // of those kept, the ones that no other node can lead
+}
+
+// Forecast returns what the request would lead to, or why it would be refused.
+func (d *Drain) Forecast(s *State, c Conditions) (f Forecast, err error) {
+	change, err := d.plan(s, c)
+	if err != nil {
+		return f, err
+	}
+	if s, err = s.With(&change); err != nil {
+		return f, err
+	}
+	placer := newPlacer(s, c)
+	for q := range s.Queues() {
+		if _, here := q.ReplicaOn(d.Node); !here {
+			continue
+		}
+		target, _ := placer.desired(q)
+		switch _, stays := replicaOn(target, d.Node); {
+		case stays && len(target) == 1:
+			f.Sole++
+			fallthrough
+		case stays:
+			f.Kept++
+		case len(target) < len(q.settled()):
+			f.Dropped++
+		default:
+			f.Moved++
+		}
+	}
+	return f, nil
+}
+
+// canDoWithout checks that the catalog and every queue would have a live
+// majority once m has given up what it is asked to.
+func (s *State) canDoWithout(m *Member, c Conditions) error {
+	if !slices.ContainsFunc(s.members, func(other *Member) bool { return !other.Draining && c.up(other.ID) }) {
+		return errors.New("no member that is up and not draining would be left; add a node first")
+	}
+	others := func(id peer.ID) bool { return id != m.ID && c.up(id) }
+	var voters []group.Replica
+	for _, other := range s.members {
+		if other.Voter && !other.Leaving {
+			voters = append(voters, group.Replica{Node: other.ID})
+		}
+	}
+	// A drained node keeps its vote, but it is drained in order to be stopped.
+	if (m.Leaving || len(voters) > 2) && !hasMajority(voters, others) {
+		return errors.New("no majority of the cluster would be up; bring back or remove the nodes that are down first")
+	}
+	placer := newPlacer(s, c)
+	for q := range s.Queues() {
+		if _, ok := q.ReplicaOn(m.ID); !ok || !m.Leaving {
+			continue
+		}
+		if !hasMajority(q.settled(), c.up) {
+			return fmt.Errorf("queue %q could not move, since most of its replicas are down; bring them back, or delete the queue", q.Name)
+		}
+		if target, _ := placer.desired(q); !hasMajority(target, c.up) {
+			return fmt.Errorf("queue %q would have no majority up; bring back the nodes that are down first", q.Name)
+		}
+	}
+	return nil
+}
+
+// Moved reports that a queue's voters are now exactly Target.
+type Moved struct {
+	Queue  uint64          `json:"queue"`
+	Target []group.Replica `json:"target"`
+}
+
+func (m *Moved) plan(s *State) Change {
+	old := s.Queue(m.Queue)
+	if old == nil || old.Target == nil || !slices.Equal(old.Target, m.Target) {
+		return Change{}
+	}
+	q := *old
+	q.Replicas, q.Target, q.LastSettled = q.Target, nil, q.LastReplica
+	return Change{Queues: []Queue{q}}
+}
+
+// Recovered returns the change that leaves survivor the only member, with the
+// only replica of each queue. A queue for which holds is false starts anew,
+// empty, under another id.
+func (s *State) Recovered(survivor Member, holds func(*Queue) bool) Change {
+	survivor.Voter, survivor.Draining, survivor.Leaving = true, false, false
+	change := Change{Members: []Member{survivor}}
+	for _, m := range s.members {
+		if m.ID != survivor.ID {
+			s.dropMember(&change, m.ID)
+		}
+	}
+	lastID := s.LastQueueID
+	for old := range s.Queues() {
+		if old.Owner != "" {
+			continue
+		}
+		q := *old
+		if own, ok := q.ReplicaOn(survivor.ID); ok && holds(old) {
+			q.Replicas, q.Target, q.Home, q.LastSettled = []group.Replica{own}, nil, survivor.ID, q.LastReplica
+		} else {
+			change.DropQueues = append(change.DropQueues, q.ID)
+			lastID++
+			q.ID, q.Placement = lastID, founded([]peer.ID{survivor.ID})
+		}
+		change.Queues = append(change.Queues, q)
+	}
+	return change
+}

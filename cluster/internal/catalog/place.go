@@ -1,0 +1,137 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+)
+
+// A placer chooses nodes for replicas, and counts its own choices as it goes.
+type placer struct {
+	s          *State
+	conditions Conditions
+	staying    []peer.ID // the members that are not leaving
+	load       map[peer.ID]Load
+}
+
+func newPlacer(s *State, c Conditions) *placer {
+	p := &placer{s: s, conditions: c, load: map[peer.ID]Load{}}
+	maps.Copy(p.load, s.load)
+	for _, m := range s.members {
+		if !m.Leaving {
+			p.staying = append(p.staying, m.ID)
+		}
+	}
+	return p
+}
+
+// How well a node suits a new replica, best first.
+const (
+	welcome = iota
+	starting
+	reluctant
+	unreachable
+	gone
+)
+
+func (p *placer) rank(id peer.ID) int {
+	switch m := p.s.Member(id); {
+	case m == nil || m.Leaving:
+		return gone
+	case !p.conditions.up(id):
+		return unreachable
+	case m.Draining || p.conditions[id] == Unfit:
+		return reluctant
+	case p.conditions[id] == Starting:
+		return starting
+	}
+	return welcome
+}
+
+func (p *placer) byReplicas(a, b peer.ID) int {
+	return cmp.Or(p.rank(a)-p.rank(b), p.load[a].Wanted-p.load[b].Wanted)
+}
+
+func (p *placer) byHomes(a, b peer.ID) int {
+	return cmp.Or(p.rank(a)-p.rank(b), p.load[a].Homes-p.load[b].Homes, p.load[a].Wanted-p.load[b].Wanted)
+}
+
+// place chooses a new queue's replicas. If too few members are up it takes one
+// that is down, which starts its replica when it returns.
+func (p *placer) place(replicas int, declarer peer.ID) Placement {
+	home := slices.MinFunc(p.staying, p.byHomes)
+	if p.rank(declarer) == welcome && p.load[declarer].Homes <= p.load[home].Homes+homeSlack {
+		home = declarer
+	}
+	others := slices.DeleteFunc(slices.Clone(p.staying), func(id peer.ID) bool { return id == home })
+	slices.SortStableFunc(others, p.byReplicas)
+	placement := founded(append([]peer.ID{home}, others[:min(replicas-1, len(others))]...))
+	count(p.load, &placement, +1)
+	return placement
+}
+
+func founded(nodes []peer.ID) Placement {
+	p := Placement{Home: nodes[0]}
+	for _, node := range nodes {
+		p.LastReplica++
+		p.Replicas = append(p.Replicas, group.Replica{Node: node, Number: p.LastReplica})
+	}
+	p.Founders, p.LastSettled = p.Replicas, p.LastReplica
+	return p
+}
+
+// desired returns the replicas that q should have, as close to its present ones
+// as can be, and the highest replica number then used.
+func (p *placer) desired(q *Queue) (target []group.Replica, last uint64) {
+	want := min(p.s.Table.QueueSettings(q.Queue).Replicas, len(p.staying))
+	var spare []group.Replica // kept only for lack of anywhere better
+	for _, r := range q.Wanted() {
+		m := p.s.Member(r.Node)
+		switch {
+		case m == nil, r.Number > q.LastSettled && p.conditions[r.Node] == Absent:
+		case m.Draining:
+			spare = append(spare, r)
+		default:
+			target = append(target, r)
+		}
+	}
+	last = q.LastReplica
+	for len(target) < want {
+		node, ok := p.emptiest(target)
+		if !ok {
+			break
+		}
+		target, last = withReplicaOn(node, q, target, last)
+	}
+	slices.SortStableFunc(spare, func(a, b group.Replica) int { return p.rank(a.Node) - p.rank(b.Node) })
+	target = append(target, spare[:max(0, min(len(spare), want-len(target)))]...)
+	if len(target) > want {
+		slices.SortStableFunc(target, func(a, b group.Replica) int { return p.byReplicas(a.Node, b.Node) })
+		target = target[:want]
+	}
+	slices.SortFunc(target, func(a, b group.Replica) int { return cmp.Compare(a.Number, b.Number) })
+	return target, last
+}
+
+// emptiest returns the node fit for a replica that has the fewest, apart from those of taken.
+func (p *placer) emptiest(taken []group.Replica) (best peer.ID, ok bool) {
+	for _, id := range p.staying {
+		if _, has := replicaOn(taken, id); !has && p.rank(id) <= starting && (!ok || p.byReplicas(id, best) < 0) {
+			best, ok = id, true
+		}
+	}
+	return best, ok
+}
+
+// withReplicaOn adds a replica on node to target: the one it still runs, or a new one.
+func withReplicaOn(node peer.ID, q *Queue, target []group.Replica, last uint64) ([]group.Replica, uint64) {
+	r, running := q.ReplicaOn(node)
+	if !running {
+		last++
+		r = group.Replica{Node: node, Number: last}
+	}
+	return append(target, r), last
+}

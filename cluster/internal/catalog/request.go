@@ -1,0 +1,85 @@
+package catalog
+
+import (
+	"fmt"
+
+	"pontoon/cluster/internal/peer"
+)
+
+// A Request asks for a change. Exactly one of its pointers is set. Each is
+// safe to plan again after it has taken effect, and then changes nothing.
+type Request struct {
+	// ID is random, and the same in every resend.
+	ID   uint64  `json:"id"`
+	From peer.ID `json:"from"`
+	Boot uint64  `json:"boot"`
+
+	Found       *Found       `json:"found,omitempty"`
+	Join        *Join        `json:"join,omitempty"`
+	Drain       *Drain       `json:"drain,omitempty"`
+	Moved       *Moved       `json:"moved,omitempty"`
+	PutAddress  *PutAddress  `json:"put_address,omitempty"`
+	DropAddress *DropAddress `json:"drop_address,omitempty"`
+	AddQueue    *AddQueue    `json:"add_queue,omitempty"`
+	UpdateQueue *UpdateQueue `json:"update_queue,omitempty"`
+	DropQueue   *DropQueue   `json:"drop_queue,omitempty"`
+	Apply       *Apply       `json:"apply,omitempty"`
+}
+
+// A Condition is what the planning node sees of a member.
+type Condition uint8
+
+// The conditions, from worst to best.
+const (
+	Absent   Condition = iota // its process is gone, or it has been silent for some seconds
+	Down                      // silent for a moment
+	Starting                  // up, but its catalog or its replicas are not ready
+	Unfit                     // up, but short of disk space, stalled or stopping
+	Fit
+)
+
+// Conditions describe the members. One not listed is Absent.
+type Conditions map[peer.ID]Condition
+
+func (c Conditions) up(id peer.ID) bool { return c[id] >= Starting }
+
+// Plan returns the change that meets the request, which is zero if s meets it
+// already. Whether it is zero never depends on the conditions.
+func (r *Request) Plan(s *State, c Conditions) (Change, error) {
+	switch {
+	case r.Found != nil:
+		return r.Found.plan(s, c)
+	case r.Join != nil:
+		return r.Join.plan(s, c, r)
+	case s.Member(r.From) == nil:
+		return Change{}, ErrRemoved
+	case r.Drain != nil:
+		return r.Drain.plan(s, c)
+	case r.Moved != nil:
+		return r.Moved.plan(s), nil
+	case r.PutAddress != nil:
+		return r.PutAddress.plan(s, r)
+	case r.DropAddress != nil:
+		return r.DropAddress.plan(s)
+	case r.AddQueue != nil:
+		return r.AddQueue.plan(s, c, r)
+	case r.UpdateQueue != nil:
+		return r.UpdateQueue.plan(s)
+	case r.DropQueue != nil:
+		return r.DropQueue.plan(s), nil
+	case r.Apply != nil:
+		return r.Apply.plan(s, c)
+	}
+	return Change{}, fmt.Errorf("%w: the catalog's leader does not know this request; upgrade every node first", ErrRefused)
+}
+
+// provenance describes what the request makes.
+func (r *Request) provenance(s *State, temporary bool) (Provenance, error) {
+	if !temporary {
+		return Provenance{Request: r.ID}, nil
+	}
+	if s.Member(r.From).Boot != r.Boot {
+		return Provenance{}, fmt.Errorf("%w: the node that asked has restarted since", ErrRefused)
+	}
+	return Provenance{Request: r.ID, Owner: r.From, OwnerBoot: r.Boot}, nil
+}

@@ -1,0 +1,248 @@
+// Package catalog owns what a cluster knows about itself: its members, its
+// addresses, its queues and where their replicas are, and its rules. It is
+// pure: no clock, no I/O, no dependence on map order.
+//
+// The log holds facts, not wishes. The leader turns each [Request] into a
+// [Change] by looking at the state and at who is up; replicas only apply
+// changes. So validation and placement may differ between releases without
+// replicas ever disagreeing.
+package catalog
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+	"strings"
+
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
+
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+	"pontoon/internal/topology"
+	"pontoon/routing"
+)
+
+// State is the catalog at one index. It is immutable, and so is all that it
+// points to.
+type State struct {
+	Index uint64
+	// LastQueueID is the highest id ever given. A lower one that is absent has been deleted.
+	LastQueueID uint64
+	// Table routes to queue ids.
+	Table *routing.Table
+
+	members   []*Member // by name
+	removed   []peer.ID // former members, oldest first
+	addresses *iradix.Tree[*Address]
+	queues    *iradix.Tree[*Queue] // by id
+	names     *iradix.Tree[*Queue]
+	load      map[peer.ID]Load
+	declared  []topology.Ref // the rules that files have declared
+	applied   []string       // digests of the files applied, oldest first
+}
+
+// A Member is a node that the cluster has admitted.
+type Member struct {
+	ID       peer.ID `json:"id"`
+	Name     string  `json:"name"`
+	Boot     uint64  `json:"boot,omitempty"`
+	Addr     string  `json:"addr,omitempty"`
+	AMQPAddr string  `json:"amqp_addr,omitempty"`
+	// Version is the newest command version that the member can apply.
+	Version int `json:"version,omitempty"`
+	// Voter members elect the catalog's leader and grant the routing lease.
+	Voter bool `json:"voter,omitempty"`
+	// A Draining member leads nothing, and keeps only replicas that have
+	// nowhere else to go. A Leaving one keeps none, and is then removed.
+	Draining bool `json:"draining,omitempty"`
+	Leaving  bool `json:"leaving,omitempty"`
+}
+
+// Provenance says how an address or queue came to be.
+type Provenance struct {
+	// Owner is set for what is temporary: it lives on that node, without Raft,
+	// until the node boots again or is removed.
+	Owner     peer.ID `json:"owner,omitempty"`
+	OwnerBoot uint64  `json:"owner_boot,omitempty"`
+	// Configured is set for what a topology file has declared.
+	Configured bool `json:"configured,omitempty"`
+	// Request is the id of the request that made it, so that a resend finds its own work.
+	Request uint64 `json:"request,omitempty"`
+}
+
+// An Address is a name that producers send to.
+type Address struct {
+	topology.Address
+	Provenance
+}
+
+// A Queue is a queue and the place where it lives.
+type Queue struct {
+	ID uint64 `json:"id"`
+	topology.Queue
+	Provenance
+	Placement `json:"placement,omitzero"`
+}
+
+// Placement says where a replicated queue's replicas are, and are to be.
+type Placement struct {
+	// Replicas should all be running. During a move they are the old and the new together.
+	Replicas []group.Replica `json:"replicas,omitempty"`
+	// Target is set during a move: the replicas that will remain.
+	Target []group.Replica `json:"target,omitempty"`
+	// Founders are the group's first voters.
+	Founders []group.Replica `json:"founders,omitempty"`
+	// Home is the member that should lead when it can.
+	Home peer.ID `json:"home,omitempty"`
+	// LastReplica is the highest replica number given, and LastSettled was the
+	// highest when the latest move ended.
+	LastReplica uint64 `json:"last_replica,omitempty"`
+	LastSettled uint64 `json:"last_settled,omitempty"`
+}
+
+// Wanted returns the replicas that the group's voters should be.
+func (p *Placement) Wanted() []group.Replica {
+	if p.Target != nil {
+		return p.Target
+	}
+	return p.Replicas
+}
+
+// ReplicaOn returns the replica that a node should be running.
+func (p *Placement) ReplicaOn(node peer.ID) (group.Replica, bool) {
+	return replicaOn(p.Replicas, node)
+}
+
+func replicaOn(replicas []group.Replica, node peer.ID) (group.Replica, bool) {
+	for _, r := range replicas {
+		if r.Node == node {
+			return r, true
+		}
+	}
+	return group.Replica{}, false
+}
+
+// Load counts what is placed on a node.
+type Load struct {
+	Replicas int // running there now
+	Wanted   int // there once all moves have ended
+	Homes    int
+}
+
+// Empty returns the state of a cluster that has not been founded.
+func Empty() *State {
+	return &State{Table: routing.NewTable(), addresses: iradix.New[*Address](), queues: iradix.New[*Queue](), names: iradix.New[*Queue]()}
+}
+
+// Members returns the members in order of name.
+func (s *State) Members() []*Member { return s.members }
+
+// Member returns the member with an id, or nil.
+func (s *State) Member(id peer.ID) *Member {
+	for _, m := range s.members {
+		if m.ID == id {
+			return m
+		}
+	}
+	return nil
+}
+
+// MemberByName returns the member with a name, or nil.
+func (s *State) MemberByName(name string) *Member {
+	if i, ok := slices.BinarySearchFunc(s.members, name, func(m *Member, name string) int { return strings.Compare(m.Name, name) }); ok {
+		return s.members[i]
+	}
+	return nil
+}
+
+// Voters returns the ids of the voting members.
+func (s *State) Voters() []peer.ID {
+	var voters []peer.ID
+	for _, m := range s.members {
+		if m.Voter {
+			voters = append(voters, m.ID)
+		}
+	}
+	return voters
+}
+
+// Removed reports whether a node was once a member, and can never be one again.
+func (s *State) Removed(id peer.ID) bool { return slices.Contains(s.removed, id) }
+
+// Load returns what is placed on a node.
+func (s *State) Load(id peer.ID) Load { return s.load[id] }
+
+// Address returns the address with a name, or nil.
+func (s *State) Address(name string) *Address {
+	a, _ := s.addresses.Get([]byte(name))
+	return a
+}
+
+// Queue returns the queue with an id, or nil.
+func (s *State) Queue(id uint64) *Queue {
+	var key [8]byte
+	binary.BigEndian.PutUint64(key[:], id)
+	q, _ := s.queues.Get(key[:])
+	return q
+}
+
+// QueueByName returns the queue with a name, or nil.
+func (s *State) QueueByName(name string) *Queue {
+	q, _ := s.names.Get([]byte(name))
+	return q
+}
+
+// Queues yields every queue in order of id.
+func (s *State) Queues() iter.Seq[*Queue] { return valuesAfter(s.queues, "") }
+
+// QueuesAfter yields, in order of name, the queues whose names follow name.
+func (s *State) QueuesAfter(name string) iter.Seq[*Queue] { return valuesAfter(s.names, name) }
+
+// AddressesAfter yields, in order of name, the addresses whose names follow name.
+func (s *State) AddressesAfter(name string) iter.Seq[*Address] { return valuesAfter(s.addresses, name) }
+
+// QueuesOn yields the queues bound to an address, oldest first.
+func (s *State) QueuesOn(address string) iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		for binding := range s.Table.QueuesOn(address) {
+			if !yield(s.Queue(binding.ID)) {
+				return
+			}
+		}
+	}
+}
+
+// Stranded reports whether a majority of a queue's replicas were on nodes that
+// are no longer members, so that it may never have a leader again.
+func (s *State) Stranded(q *Queue) bool {
+	return q.Owner == "" && !hasMajority(q.settled(), func(id peer.ID) bool { return s.Member(id) != nil })
+}
+
+// settled returns the replicas that were the voters when the latest move ended.
+func (p *Placement) settled() []group.Replica {
+	if p.Target == nil {
+		return p.Replicas
+	}
+	return slices.DeleteFunc(slices.Clone(p.Replicas), func(r group.Replica) bool { return r.Number > p.LastSettled })
+}
+
+func hasMajority(replicas []group.Replica, counts func(peer.ID) bool) bool {
+	n := 0
+	for _, r := range replicas {
+		if counts(r.Node) {
+			n++
+		}
+	}
+	return n > len(replicas)/2
+}
+
+func valuesAfter[V any](tree *iradix.Tree[V], after string) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		it := tree.Root().Iterator()
+		if after != "" {
+			it.SeekLowerBound([]byte(after + "\x00"))
+		}
+		for _, v, ok := it.Next(); ok && yield(v); _, v, ok = it.Next() {
+		}
+	}
+}

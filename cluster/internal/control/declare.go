@@ -1,0 +1,137 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/cluster/internal/fault"
+	"pontoon/internal/topology"
+)
+
+// The declarations here take several steps, because they delete queues, and a
+// queue's leader must agree to that before the catalog does.
+
+// Deletion says which queue to delete, and on what conditions.
+type Deletion struct {
+	catalog.DropQueue
+	IfUnused, IfEmpty bool
+}
+
+// DeleteQueue retires a queue and drops it from the catalog. It is no error if
+// the queue is gone already.
+func (p *Plane) DeleteQueue(ctx context.Context, d Deletion) error {
+	s := p.State()
+	var err error
+	switch q := s.Queue(d.ID); {
+	case q == nil, q.Owner != "" && !d.IfUnused && !d.IfEmpty:
+	case !s.Stranded(q):
+		err = p.data.Retire(ctx, q.ID, d.IfUnused, d.IfEmpty)
+	case d.IfEmpty:
+		err = fmt.Errorf("most of its replicas are lost, so nobody can say that it is empty: %w", fault.ErrHasMessages)
+	}
+	if err != nil && !errors.Is(err, fault.ErrNotFound) && !errors.Is(err, fault.ErrQueueDeleted) {
+		return fmt.Errorf("delete queue %q: %w", s.Queue(d.ID).Name, err)
+	}
+	_, err = p.Do(ctx, catalog.Request{DropQueue: &d.DropQueue})
+	return err
+}
+
+// DeleteAddress deletes an address, and with force its queues first.
+func (p *Plane) DeleteAddress(ctx context.Context, name string, force bool) error {
+	s, err := p.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Address(name) == nil {
+		return fmt.Errorf("address %q: %w", name, catalog.ErrNoAddress)
+	}
+	for attempt := 1; ; attempt++ {
+		s, err := p.Do(ctx, catalog.Request{DropAddress: &catalog.DropAddress{Name: name}})
+		if !force || !errors.Is(err, catalog.ErrAddressInUse) || attempt > maxForcedRounds {
+			return err
+		}
+		var deletions errgroup.Group
+		deletions.SetLimit(maxForwards)
+		for q := range s.QueuesOn(name) {
+			deletions.Go(func() error { return p.DeleteQueue(ctx, Deletion{DropQueue: catalog.DropQueue{ID: q.ID}}) })
+		}
+		if err := deletions.Wait(); err != nil {
+			return err
+		}
+	}
+}
+
+// Preview returns what Apply would do. holding is given the queues that would be
+// pruned, and returns those that hold messages.
+func (p *Plane) Preview(ctx context.Context, a catalog.Apply, holding func(queues []string) (map[string]bool, error)) ([]topology.Difference, error) {
+	s, err := p.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := p.stamp(catalog.Request{Apply: &a}).Plan(s, p.Conditions()); err != nil {
+		return nil, err
+	}
+	changes, err := a.Preview(s, nil)
+	if err != nil || len(changes.DeleteQueues) == 0 {
+		return changes.Differences, err
+	}
+	held, err := holding(changes.DeleteQueues)
+	if err != nil {
+		return nil, err
+	}
+	changes, err = a.Preview(s, func(queue string) bool { return held[queue] })
+	return changes.Differences, err
+}
+
+// Apply carries out a document, and returns what that changed. Pruned queues go
+// last, each only if its leader finds it empty.
+func (p *Plane) Apply(ctx context.Context, a catalog.Apply) ([]topology.Difference, error) {
+	before, err := p.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := a.Preview(before, nil)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := p.Do(ctx, catalog.Request{Apply: &a}); err != nil {
+		return nil, err
+	}
+	if len(changes.DeleteQueues) == 0 {
+		return changes.Differences, nil
+	}
+	held, err := p.prune(ctx, before, changes.DeleteQueues)
+	if err == nil {
+		_, err = p.Do(ctx, catalog.Request{Apply: &catalog.Apply{Topology: a.Topology, Prune: true}}) // for the addresses left empty
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the topology is applied, but pruning did not finish; apply it again: %w", err)
+	}
+	changes, err = a.Preview(before, func(queue string) bool { return held[queue] })
+	return changes.Differences, err
+}
+
+func (p *Plane) prune(ctx context.Context, s *catalog.State, queues []string) (held map[string]bool, err error) {
+	held = map[string]bool{}
+	var mu sync.Mutex
+	var deletions errgroup.Group
+	deletions.SetLimit(maxForwards)
+	for _, name := range queues {
+		deletions.Go(func() error {
+			err := p.DeleteQueue(ctx, Deletion{DropQueue: catalog.DropQueue{ID: s.QueueByName(name).ID}, IfEmpty: true})
+			if !errors.Is(err, fault.ErrHasMessages) {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			held[name] = true
+			return nil
+		})
+	}
+	return held, deletions.Wait()
+}

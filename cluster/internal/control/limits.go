@@ -1,0 +1,67 @@
+package control
+
+import "time"
+
+const (
+	// leaseTime is how long a ping's answer lets a node route, counted from when
+	// the ping left. It is also the longest that a change waits for a silent node.
+	leaseTime = 500 * time.Millisecond
+	// leaseMargin is added to that wait, for clocks that run at different rates.
+	leaseMargin = 10 * time.Millisecond
+	// maxEarlyGrants caps the answers kept from a peer that is ahead of this node.
+	maxEarlyGrants = 8
+	// unreadyAfter is how long the lease may lapse before the node is unready,
+	// so that a failover does not flap a load balancer.
+	unreadyAfter = time.Second
+
+	// maxForwards caps a node's requests at the catalog's leader. They share
+	// the mesh's calls with the queues, and more of them wait their turn here.
+	maxForwards = 128
+	// maxBatch caps the requests in one log entry.
+	maxBatch = 512
+	// forwardWait bounds one attempt to reach the leader; another follows.
+	forwardWait = 3 * time.Second
+	// retryPause separates such attempts.
+	retryPause = 20 * time.Millisecond
+	// slowRetry separates attempts at what a moment will not cure: a refused
+	// admission, a replica that did not start.
+	slowRetry = 500 * time.Millisecond
+	// maxForcedRounds caps how often a forced deletion empties an address on
+	// which clients keep making queues.
+	maxForcedRounds = 3
+	// askWait bounds a question to all nodes, if its caller does not.
+	askWait = 5 * time.Second
+
+	// lonePatience is how long a node that could found a cluster alone, but was
+	// given an address to join, listens for a cluster first.
+	lonePatience = 2 * time.Second
+	// absentAfter is how long a silent member is safe from replacement, and a
+	// move to it goes on waiting.
+	absentAfter = 3 * time.Second
+
+	// healthInterval is how often a node looks at its disk and its lease.
+	healthInterval = 100 * time.Millisecond
+	// fileCheckInterval is how often it looks for files deleted under it.
+	fileCheckInterval = 2 * time.Second
+	// stallLimit is how long one sync may take before the node gives up its
+	// leaderships, and stallProbation how long it then stays without them.
+	stallLimit     = 2 * time.Second
+	stallProbation = 5 * time.Second
+
+	// maxStarting caps the replicas that start or stop at once. Each waits for
+	// a few syncs, which they share.
+	maxStarting = 256
+	// maxHandOvers caps the leaderships that a node passes on at once when
+	// nothing is urgent.
+	maxHandOvers = 32
+	// handOverWait bounds one such handover, and handOverAllWait those of a node
+	// that is stopping or stalled.
+	handOverWait    = 2 * time.Second
+	handOverAllWait = 3 * time.Second
+	// scanPause is the least time between two looks at every queue, and
+	// recheckPause the most while some queue awaits a step.
+	scanPause    = 20 * time.Millisecond
+	recheckPause = 200 * time.Millisecond
+	// scanShare keeps such looks to one part in this many of a core.
+	scanShare = 10
+)

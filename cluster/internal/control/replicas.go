@@ -1,0 +1,190 @@
+package control
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/cluster/internal/group"
+	"pontoon/internal/binenc"
+)
+
+// replicas are the queue replicas that this node runs.
+type replicas struct {
+	work    signal // some queue needs a look
+	leaders signal // the steward should look again
+
+	mu       sync.Mutex
+	running  map[uint64]*group.Group
+	labels   map[uint64]label // of every replica on disk
+	dirty    map[uint64]bool
+	allDirty bool
+	failed   map[uint64]time.Time // when to start each again
+}
+
+// A label is stored with a replica before anything else.
+type label struct {
+	number uint64
+	// index is that of a catalog which lists the replica. An older catalog knows
+	// nothing of it, and must not be the reason to destroy it.
+	index uint64
+}
+
+func (l label) encode() []byte {
+	return binenc.AppendUvarint(binenc.AppendUvarint(nil, l.number), l.index)
+}
+
+func decodeLabel(data []byte) label {
+	r := binenc.NewReader(data)
+	return label{number: r.Uvarint(), index: r.Uvarint()}
+}
+
+func (r *replicas) init() {
+	r.running, r.labels, r.dirty, r.failed = map[uint64]*group.Group{}, map[uint64]label{}, map[uint64]bool{}, map[uint64]time.Time{}
+}
+
+func (r *replicas) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+func (r *replicas) all() (running map[uint64]*group.Group) {
+	r.locked(func() { running = maps.Clone(r.running) })
+	return running
+}
+
+func (r *replicas) touch(queues []uint64, all bool) {
+	r.locked(func() {
+		r.allDirty = r.allDirty || all
+		for _, id := range queues {
+			r.dirty[id] = false
+		}
+	})
+	r.work.fire()
+	r.leaders.fire()
+}
+
+// restart has a replica stopped and started again, after a pause.
+func (r *replicas) restart(id uint64) { r.locked(func() { r.failed[id] = time.Now().Add(slowRetry) }) }
+
+// reconcile keeps the replicas on this node as the catalog lists them. It begins
+// only once the catalog has caught up: an old one could list a replica that has
+// since been destroyed, which must never vote again.
+func (p *Plane) reconcile() {
+	r := &p.replicas
+	for _, id := range p.dir.Journal.Logs() {
+		stored := decodeLabel(p.dir.Journal.Log(id).Label())
+		r.locked(func() { r.labels[id] = stored })
+	}
+	r.touch(nil, true)
+	for p.ctx.Err() == nil {
+		work := r.work.next()
+		s, dirty := p.takeDirty()
+		var workers errgroup.Group
+		workers.SetLimit(maxStarting)
+		for id, failed := range dirty {
+			workers.Go(func() error {
+				if failed {
+					p.stopReplica(id)
+				}
+				if err := p.reconcileQueue(s, id); err != nil && p.ctx.Err() == nil {
+					p.groupFailed(id, err)
+				}
+				return nil
+			})
+		}
+		_ = workers.Wait()
+		if !p.health.serving.Swap(true) {
+			p.changed.fire()
+		}
+		pause(p.ctx, slowRetry, work)
+	}
+}
+
+// takeDirty returns the queues to look at, each with whether its replica has failed.
+func (p *Plane) takeDirty() (s *catalog.State, dirty map[uint64]bool) {
+	r := &p.replicas
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s, dirty, r.dirty = p.State(), r.dirty, map[uint64]bool{}
+	if r.allDirty {
+		r.allDirty = false
+		for id := range r.labels {
+			dirty[id] = false
+		}
+		for q := range s.Queues() {
+			dirty[q.ID] = false
+		}
+	}
+	for id, due := range r.failed {
+		if time.Now().After(due) {
+			delete(r.failed, id)
+			dirty[id] = true
+		}
+	}
+	return s, dirty
+}
+
+func (p *Plane) reconcileQueue(s *catalog.State, id uint64) error {
+	r := &p.replicas
+	var want group.Replica
+	var stored label
+	var wanted, exists, running bool
+	q := s.Queue(id)
+	if q != nil {
+		want, wanted = q.ReplicaOn(p.self)
+	}
+	r.locked(func() { stored, exists = r.labels[id]; running = r.running[id] != nil })
+	if p.ctx.Err() != nil || exists && stored.index > s.Index {
+		return nil
+	}
+	if exists && (!wanted || stored.number != want.Number) {
+		p.stopReplica(id)
+		if err := p.dir.Journal.Log(id).Destroy(); err != nil {
+			return err
+		}
+		r.locked(func() { delete(r.labels, id) })
+		exists, running = false, false
+	}
+	if !wanted || running {
+		return nil
+	}
+	if !exists {
+		stored = label{number: want.Number, index: s.Index}
+		if err := p.dir.Journal.Log(id).SetLabel(stored.encode()); err != nil {
+			return err
+		}
+		r.locked(func() { r.labels[id] = stored })
+	}
+	return p.startReplica(q, want)
+}
+
+func (p *Plane) startReplica(q *catalog.Queue, self group.Replica) error {
+	r, log := &p.replicas, p.dir.Journal.Log(q.ID)
+	g, err := p.host.Start(group.Spec{
+		ID: q.ID, Self: self, Founders: q.Founders,
+		Storage: group.Storage{Log: log}, Machine: p.data.OpenReplica(q.ID, log), OnLeader: r.leaders.fire,
+	})
+	if err != nil {
+		p.data.CloseReplica(q.ID)
+		return err
+	}
+	p.data.BindReplica(q.ID, g)
+	r.locked(func() { r.running[q.ID] = g })
+	r.leaders.fire()
+	return nil
+}
+
+func (p *Plane) stopReplica(id uint64) {
+	r := &p.replicas
+	var g *group.Group
+	r.locked(func() { g = r.running[id]; delete(r.running, id) })
+	if g != nil {
+		g.Stop()
+		p.data.CloseReplica(id)
+	}
+}

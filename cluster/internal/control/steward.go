@@ -1,0 +1,151 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+)
+
+// An errand is a step under way in a group that this node leads: a move to
+// target, or else a handover.
+type errand struct {
+	target []group.Replica
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+type errands struct {
+	*Plane
+	underWay map[uint64]errand
+	tasks    sync.WaitGroup
+}
+
+// steward carries out, in the groups that this node leads, what the catalog
+// asks: it changes their voters, and passes each to the node that should lead it.
+func (p *Plane) steward() {
+	e := errands{Plane: p, underWay: map[uint64]errand{}}
+	defer e.tasks.Wait()
+	for {
+		leaders := p.replicas.leaders.next()
+		started := time.Now()
+		idle := e.scan()
+		if !pause(p.ctx, max(scanPause, scanShare*time.Since(started)), nil) {
+			return
+		}
+		wait := recheckPause
+		if idle {
+			wait = time.Hour
+		}
+		pause(p.ctx, wait, leaders)
+	}
+}
+
+// scan starts and cancels errands. It reports whether no group needs any.
+func (e *errands) scan() (idle bool) {
+	s, current := e.Routable()
+	handOvers := e.review(s)
+	if !current || e.health.closing.Load() {
+		return false // an old catalog could undo a move
+	}
+	idle = len(e.underWay) == 0
+	conditions := e.Conditions()
+	for id, g := range e.replicas.all() {
+		q := s.Queue(id)
+		if leader, _ := g.Leader(); q == nil || leader.Node != e.self || e.underWay[id].done != nil {
+			continue
+		}
+		status := g.Status()
+		to, wanted := successor(s, conditions, status.Members, e.self, q.Home)
+		switch {
+		case !status.Leading:
+		case q.Target != nil || !isConfiguration(status.Members, q.Replicas, nil):
+			e.begin(id, q.Wanted(), func(ctx context.Context) { e.move(ctx, g, s.Index, q) })
+		case !wanted:
+			continue
+		case to != "" && handOvers < maxHandOvers:
+			handOvers++
+			e.begin(id, nil, func(ctx context.Context) { e.handOver(ctx, g, to) })
+		}
+		idle = false
+	}
+	return idle
+}
+
+// review forgets finished errands, cancels outdated moves, and counts the handovers left.
+func (e *errands) review(s *catalog.State) (handOvers int) {
+	for id, errand := range e.underWay {
+		select {
+		case <-errand.done:
+			delete(e.underWay, id)
+		default:
+			if q := s.Queue(id); errand.target == nil {
+				handOvers++
+			} else if q == nil || !slices.Equal(q.Wanted(), errand.target) {
+				errand.cancel()
+			}
+		}
+	}
+	return handOvers
+}
+
+func (e *errands) begin(id uint64, target []group.Replica, run func(context.Context)) {
+	ctx, cancel := context.WithCancel(e.ctx)
+	done := make(chan struct{})
+	e.underWay[id] = errand{target: target, cancel: cancel, done: done}
+	e.tasks.Go(func() {
+		run(ctx)
+		cancel()
+		close(done)
+		e.replicas.leaders.fire()
+	})
+}
+
+// move changes a group's voters, and only then tells the catalog, which is what
+// lets the old replicas be destroyed. It waits first until every node that may
+// lead the group next has the same target.
+func (p *Plane) move(ctx context.Context, g *group.Group, index uint64, q *catalog.Queue) {
+	err := p.spread(ctx, index)
+	if err == nil {
+		err = g.Reconfigure(ctx, q.Wanted())
+	}
+	if err == nil {
+		_, err = p.Do(ctx, catalog.Request{Moved: &catalog.Moved{Queue: q.ID, Target: q.Wanted()}})
+	}
+	if err != nil {
+		p.log.Debug("a queue's move is not finished yet", "queue", q.Name, "error", err)
+		pause(ctx, recheckPause, nil)
+	}
+}
+
+func (p *Plane) handOver(ctx context.Context, g *group.Group, to peer.ID) {
+	limited, cancel := context.WithTimeout(ctx, handOverWait)
+	defer cancel()
+	if err := g.HandOver(limited, to); err != nil {
+		p.log.Debug("a handover failed", "to", to, "error", err)
+		pause(ctx, slowRetry, nil)
+	}
+}
+
+// successor says whether another node should lead a group: its home if that is
+// fit to, or any fit node if this one is not. It names one that has caught up.
+func successor(s *catalog.State, c catalog.Conditions, members []group.Member, self, home peer.ID) (to peer.ID, wanted bool) {
+	suits := func(id peer.ID) bool {
+		m := s.Member(id)
+		return m != nil && !m.Draining && c[id] == catalog.Fit
+	}
+	me := s.Member(self)
+	content := me != nil && !me.Draining && c[self] != catalog.Unfit
+	for _, m := range members {
+		if m.Node != self && m.Voter && suits(m.Node) && (m.Node == home || !content && !suits(home)) {
+			if wanted = true; m.CaughtUp {
+				return m.Node, true
+			}
+		}
+	}
+	return "", wanted
+}

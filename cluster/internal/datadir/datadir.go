@@ -1,0 +1,275 @@
+// Package datadir owns a node's data directory: its lock, the node's identity,
+// the catalog's file, and what happens to them all when one is damaged.
+//
+//	pontoon.lock      held while a process uses the directory
+//	identity          who this node is, and whom it knows
+//	identity.mirror   the same again; either repairs the other
+//	catalog.db        the catalog's Raft log, vote and snapshot
+//	queues/           the journal and chunks, which package raftlog owns
+//	damaged           left by a running node that found damage
+//	*.damaged-N       files set aside, never read again
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+
+	"pontoon/internal/disk"
+	"pontoon/raftlog"
+)
+
+const (
+	lockFile     = "pontoon.lock"
+	identityFile = "identity"
+	mirrorFile   = "identity.mirror"
+	catalogFile  = "catalog.db"
+	journalDir   = "queues"
+	damageFile   = "damaged"
+)
+
+// The ways a directory can be unusable.
+var (
+	ErrLocked      = errors.New("locked by another process")
+	ErrForeign     = errors.New("not a Pontoon data directory")
+	ErrNewerFormat = raftlog.ErrNewerFormat
+	ErrDamaged     = errors.New("the data directory is damaged")
+)
+
+// Options say how to open a directory.
+type Options struct {
+	Path string
+	// Name becomes the node's name if the directory is new.
+	Name string
+	// Joins says that the operator named peers. It decides whether a node that
+	// has lost its identity can rejoin.
+	Joins bool
+	// Offline is for a tool: the directory must exist, and damage is an error.
+	Offline bool
+	// Journal is passed on. Its callbacks also report on the catalog's file.
+	Journal raftlog.Options
+	Logger  *slog.Logger
+}
+
+// Dir is an open, locked data directory.
+type Dir struct {
+	Journal *raftlog.Journal
+	Catalog *CatalogStore
+
+	opts Options
+	lock *os.File
+
+	mu       sync.Mutex
+	identity Identity
+}
+
+// Open locks the directory, making it if need be, and counts one more boot.
+// If it is damaged and the node has peers, its files are set aside and it
+// comes back empty under a new id.
+func Open(opts Options) (*Dir, error) {
+	d := &Dir{opts: opts}
+	if err := d.open(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open data directory %q: %w", opts.Path, err), d.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) open() error {
+	if err := d.claim(); err != nil {
+		return err
+	}
+	err := d.load()
+	damage, damaged := errors.AsType[*raftlog.DamageError](err)
+	if !damaged {
+		return err
+	}
+	if d.opts.Offline || !d.hasPeers() {
+		return noCopyElsewhere(damage)
+	}
+	if err := d.setAside(damage); err != nil {
+		return fmt.Errorf("set damaged files aside: %w", err)
+	}
+	return d.load()
+}
+
+func (d *Dir) path(name string) string { return filepath.Join(d.opts.Path, name) }
+
+// claim takes the lock, unless the directory holds someone else's files.
+func (d *Dir) claim() error {
+	names, err := disk.OS{}.List(d.opts.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	ours, stranger := false, ""
+	for _, name := range names {
+		switch {
+		case name == lockFile || name == mirrorFile:
+			ours = true
+		case name != "lost+found" && !strings.HasPrefix(name, "."): // a fresh volume may have these
+			stranger = name
+		}
+	}
+	switch {
+	case !ours && stranger != "":
+		return fmt.Errorf("%w: it holds %q; give this node an empty directory of its own", ErrForeign, stranger)
+	case !ours && d.opts.Offline:
+		return fmt.Errorf("%w: no node has run in it", ErrForeign)
+	}
+	if err := (disk.OS{}).MkdirAll(d.opts.Path); err != nil {
+		return err
+	}
+	if d.lock, err = os.OpenFile(d.path(lockFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("%w; stop that process or give this node its own directory", ErrLocked)
+	}
+	return err
+}
+
+func (d *Dir) load() (err error) {
+	if err := d.loadIdentity(); err != nil {
+		return err
+	}
+	if note, err := os.ReadFile(d.path(damageFile)); err == nil {
+		return &raftlog.DamageError{File: d.path(damageFile), Reason: "the last run found this: " + string(note)}
+	}
+	journal := d.opts.Journal
+	journal.MustExist, journal.Logger = d.identity.HasStores, d.opts.Logger
+	if d.Catalog, err = openCatalog(d.path(catalogFile), journal); err != nil {
+		return err
+	}
+	if d.Journal, err = raftlog.Open(d.path(journalDir), journal); err != nil {
+		return err
+	}
+	return d.Update(func(id *Identity) {
+		id.HasStores = true
+		id.Boot++
+	})
+}
+
+func (d *Dir) hasPeers() bool {
+	id := d.Identity()
+	if id.Cluster == "" {
+		return d.opts.Joins
+	}
+	return !id.Alone
+}
+
+func noCopyElsewhere(damage *raftlog.DamageError) error {
+	return fmt.Errorf("%w: %w; this node has no peer to rebuild from, so nothing was changed: "+
+		"put back a copy of the directory, or move it away and load a backup with \"pontoon restore\"", ErrDamaged, damage)
+}
+
+// Condemn records damage found while running. It returns nil if the next Open
+// will set the files aside and rejoin, and otherwise what to tell the operator.
+func (d *Dir) Condemn(damage *raftlog.DamageError) error {
+	if !d.hasPeers() {
+		return noCopyElsewhere(damage)
+	}
+	if err := writeFile(d.path(damageFile), []byte(damage.Error())); err != nil {
+		d.opts.Logger.Warn("could not note the damage; the next start will have to find it again", "error", err)
+	}
+	return nil
+}
+
+// setAside can be cut short at any step: the directory then still looks
+// damaged, or is empty under an id that has promised nothing.
+func (d *Dir) setAside(damage *raftlog.DamageError) error {
+	if err := d.closeStores(); err != nil {
+		d.opts.Logger.Warn("closing damaged files", "error", err)
+	}
+	suffix := d.freeSuffix()
+	for _, name := range []string{catalogFile, journalDir, damageFile} {
+		files := disk.FS(disk.OS{})
+		if name == journalDir && d.opts.Journal.FS != nil {
+			files = d.opts.Journal.FS
+		}
+		err := files.Rename(d.path(name), d.path(name+suffix))
+		if err == nil {
+			err = files.SyncDir(d.opts.Path)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, name := range []string{identityFile, mirrorFile} {
+		if old, err := os.ReadFile(d.path(name)); err == nil {
+			if err := writeFile(d.path(name+suffix), old); err != nil {
+				return err
+			}
+		}
+	}
+	d.opts.Logger.Error("the data directory is damaged; its files are set aside, and this node rebuilds from its peers under a new id",
+		"damage", damage, "kept", d.path("*"+suffix))
+	return d.Update(func(id *Identity) { *id = id.successor(d.opts.Name) })
+}
+
+func (d *Dir) freeSuffix() string {
+	names, _ := disk.OS{}.List(d.opts.Path)
+	taken := strings.Join(names, "/") + "/"
+	for n := 1; ; n++ {
+		if suffix := fmt.Sprintf(".damaged-%d", n); !strings.Contains(taken, suffix+"/") {
+			return suffix
+		}
+	}
+}
+
+// Check looks for harm to files that a running node seldom reads. It mends the
+// identity from memory, and reports a lost catalog through OnDamage.
+func (d *Dir) Check() {
+	d.Catalog.check()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range []string{identityFile, mirrorFile} {
+		if _, err := readIdentity(d.path(name)); err != nil {
+			d.opts.Logger.Warn("rewriting the node's identity", "cause", err, "error", d.writeIdentity(d.identity))
+		}
+	}
+}
+
+func (d *Dir) closeStores() (err error) {
+	if d.Journal != nil {
+		err = d.Journal.Close()
+	}
+	if d.Catalog != nil {
+		err = errors.Join(err, d.Catalog.close())
+	}
+	return err
+}
+
+// Close closes the stores and gives up the lock.
+func (d *Dir) Close() error {
+	err := d.closeStores()
+	if d.lock != nil {
+		err = errors.Join(err, d.lock.Close())
+	}
+	return err
+}
+
+// writeFile replaces a file durably and in one step.
+func writeFile(path string, data []byte) error {
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return replace(f.Name(), path)
+}
+
+func replace(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return disk.OS{}.SyncDir(filepath.Dir(to))
+}

@@ -1,0 +1,137 @@
+package datadir
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"strings"
+
+	"pontoon/cluster/internal/peer"
+	"pontoon/raftlog"
+)
+
+// format is the version of the directory's layout and of the identity file,
+// which is one line of JSON and one with its checksum.
+const format = 1
+
+// idLength gives a node id 80 random bits.
+const idLength = 16
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Identity is what a node knows of itself before it has heard from anyone.
+type Identity struct {
+	Format int     `json:"format"`
+	Node   peer.ID `json:"node"`
+	Name   string  `json:"name"`
+	Boot   uint64  `json:"boot"`
+	// HasStores is set once the catalog and the journal exist: from then on
+	// their absence is a loss.
+	HasStores bool `json:"has_stores"`
+
+	// Founders is the set with which this node has agreed to found a cluster.
+	Founders []Founder `json:"founders,omitempty"`
+	Cluster  string    `json:"cluster,omitempty"`
+	// Alone is set while the node is the only member.
+	Alone bool `json:"alone,omitempty"`
+	// Peers are the addresses at which the other members were last seen.
+	Peers map[peer.ID]string `json:"peers,omitempty"`
+}
+
+// A Founder is one of the first members of a cluster.
+type Founder struct {
+	Node peer.ID `json:"node"`
+	Name string  `json:"name"`
+}
+
+// successor is the identity of an empty node that takes this one's place. It
+// keeps the cluster id, so that it can never found another.
+func (id Identity) successor(name string) Identity {
+	return Identity{Format: format, Node: peer.ID(strings.ToLower(rand.Text()[:idLength])), Name: cmp.Or(id.Name, name), Cluster: id.Cluster, Peers: id.Peers}
+}
+
+// Identity returns the node's identity. Its slice and map are read-only.
+func (d *Dir) Identity() Identity {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity
+}
+
+// Update changes the identity durably, or not at all.
+func (d *Dir) Update(change func(*Identity)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	id := d.identity
+	change(&id)
+	if err := d.writeIdentity(id); err != nil {
+		return err
+	}
+	d.identity = id
+	return nil
+}
+
+// writeIdentity writes both copies before anyone acts on the change, so that
+// either one alone holds every promise made.
+func (d *Dir) writeIdentity(id Identity) error {
+	line, err := json.Marshal(id)
+	if err != nil {
+		return err
+	}
+	data := append(append(line, '\n'), checksumLine(line)...)
+	if err := writeFile(d.path(identityFile), data); err != nil {
+		return err
+	}
+	return writeFile(d.path(mirrorFile), data)
+}
+
+func checksumLine(line []byte) string {
+	return fmt.Sprintf("crc32c %08x\n", crc32.Checksum(line, castagnoli))
+}
+
+func readIdentity(path string) (id Identity, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return id, err
+	}
+	line, checksum, _ := bytes.Cut(data, []byte("\n"))
+	if string(checksum) != checksumLine(line) {
+		return id, &raftlog.DamageError{File: path, Reason: "its checksum does not match"}
+	}
+	err = json.Unmarshal(line, &id)
+	if id.Format > format {
+		return id, fmt.Errorf("%w: the directory has format %d and this Pontoon reads %d; run a newer Pontoon", ErrNewerFormat, id.Format, format)
+	}
+	return id, err
+}
+
+func (d *Dir) loadIdentity() error {
+	id, err := readIdentity(d.path(identityFile))
+	if isLoss(err) {
+		mirror, mirrorErr := readIdentity(d.path(mirrorFile))
+		if !isLoss(mirrorErr) {
+			d.opts.Logger.Warn("taking the node's identity from its mirror", "cause", err)
+			id, err = mirror, mirrorErr
+		}
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		d.identity = id
+		return err
+	}
+	for _, name := range []string{mirrorFile, catalogFile, journalDir} {
+		if _, err := os.Stat(d.path(name)); err == nil {
+			return &raftlog.DamageError{File: d.path(identityFile), Reason: "it is missing"}
+		}
+	}
+	return d.Update(func(id *Identity) { *id = id.successor(d.opts.Name) })
+}
+
+func isLoss(err error) bool {
+	_, damaged := errors.AsType[*raftlog.DamageError](err)
+	return damaged || errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"iter"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/internal/topology"
+	"pontoon/routing"
+)
+
+// An Address is a name that producers send to.
+type Address struct {
+	Name         string
+	RoutingTypes topology.RoutingTypes
+	// AutoCreated says that a client's use made it, not a declaration.
+	AutoCreated bool
+	// Temporary and Configured are as for a [Queue].
+	Temporary, Configured bool
+}
+
+// A Queue is a queue as declared. [routing.Table.QueueSettings] adds the policies.
+type Queue struct {
+	topology.Queue
+	// ID tells it from earlier and later queues of its name.
+	ID uint64
+	// A Temporary queue lives on the node that declared it, with no replicas and
+	// no disk, and at most until that node starts again or is removed.
+	Temporary bool
+	// Configured says that a topology file declared it.
+	Configured bool
+}
+
+func addressOf(a *catalog.Address) Address {
+	return Address{Name: a.Name, RoutingTypes: a.RoutingTypes, AutoCreated: a.AutoCreated, Temporary: a.Owner != "", Configured: a.Configured}
+}
+
+func queueOf(q *catalog.Queue) Queue {
+	return Queue{Queue: q.Queue, ID: q.ID, Temporary: q.Owner != "", Configured: q.Configured}
+}
+
+// A View is the cluster's addresses, queues and rules at one moment. It never
+// changes, and is cheap enough to take for every message.
+type View struct{ state *catalog.State }
+
+// View returns the latest view that this node has. Without a majority it may be old.
+func (c *Cluster) View() View { return View{c.ctl.State()} }
+
+// Current returns a view with every change that any node has answered. It waits
+// only while this node is out of touch, and only then looks at ctx.
+func (c *Cluster) Current(ctx context.Context) (View, error) {
+	s, err := c.ctl.Current(ctx)
+	if err != nil {
+		return c.View(), err
+	}
+	return View{s}, nil
+}
+
+// Index rises with every change.
+func (v View) Index() uint64 { return v.state.Index }
+
+// Table returns the routing table, whose targets are queue ids.
+func (v View) Table() *routing.Table { return v.state.Table }
+
+// Address looks up an address.
+func (v View) Address(name string) (Address, bool) {
+	if a := v.state.Address(name); a != nil {
+		return addressOf(a), true
+	}
+	return Address{}, false
+}
+
+// Queue looks up a queue.
+func (v View) Queue(name string) (Queue, bool) {
+	if q := v.state.QueueByName(name); q != nil {
+		return queueOf(q), true
+	}
+	return Queue{}, false
+}
+
+// Addresses yields, in order of name, the addresses that follow after.
+func (v View) Addresses(after string) iter.Seq[Address] {
+	return mapped(v.state.AddressesAfter(after), addressOf)
+}
+
+// Queues yields, in order of name, the queues that follow after.
+func (v View) Queues(after string) iter.Seq[Queue] {
+	return mapped(v.state.QueuesAfter(after), queueOf)
+}
+
+// QueuesOn yields the queues bound to an address, oldest first.
+func (v View) QueuesOn(address string) iter.Seq[Queue] {
+	return mapped(v.state.QueuesOn(address), queueOf)
+}
+
+func mapped[A, B any](items iter.Seq[A], convert func(A) B) iter.Seq[B] {
+	return func(yield func(B) bool) {
+		items(func(item A) bool { return yield(convert(item)) })
+	}
+}
