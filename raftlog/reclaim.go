@@ -24,8 +24,20 @@ func (j *Journal) Reclaim() (due []uint64, err error) {
 	}
 	now := time.Now()
 	err = errors.Join(j.scrub.step(j, now), j.wal.CheckSpace())
+	changed, periodEnded := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
+	if changed || periodEnded { // thousands of idle logs are not worth a look each time
+		var freeErr error
+		due, freeErr = j.free(now)
+		err = errors.Join(err, freeErr)
+	}
+	if periodEnded && j.traffic.quiet {
+		err = errors.Join(err, j.wal.Checkpoint())
+	}
+	return due, j.report(err)
+}
+
+func (j *Journal) free(now time.Time) (due []uint64, err error) {
 	keep := j.limits.busyBytes
-	measured := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
 	if j.traffic.quiet || j.LowOnSpace() {
 		keep = 0
 	}
@@ -38,28 +50,24 @@ func (j *Journal) Reclaim() (due []uint64, err error) {
 		}
 	}
 	slices.Sort(due)
-	err = errors.Join(err, j.compact(excess, logs))
-	if measured && j.traffic.quiet {
-		err = errors.Join(err, j.wal.Checkpoint())
-	}
-	return due, j.report(err)
+	return due, errors.Join(err, j.compact(excess, logs))
 }
 
 // traffic tells a quiet journal from a busy one.
 type traffic struct {
-	since   time.Time
-	written uint64 // at that time
-	quiet   bool
+	since         time.Time // the start of this period
+	atStart, last uint64    // bytes written by then, and by the last measure
+	quiet         bool
 }
 
-// measure updates quiet, and reports whether a period has ended.
-func (t *traffic) measure(now time.Time, written uint64, few int64) bool {
-	busy := written-t.written > uint64(few)
-	if !busy && now.Sub(t.since) < quietPeriod {
-		return false
+// measure updates quiet. A period ends early if it has seen more than a few bytes.
+func (t *traffic) measure(now time.Time, written uint64, few int64) (changed, periodEnded bool) {
+	changed, t.last = written != t.last, written
+	busy := written-t.atStart > uint64(few)
+	if periodEnded = busy || now.Sub(t.since) >= quietPeriod; periodEnded {
+		t.since, t.atStart, t.quiet = now, written, !busy
 	}
-	*t = traffic{since: now, written: written, quiet: !busy}
-	return true
+	return changed, periodEnded
 }
 
 // compact frees up to n of the oldest segments, for as long as that pays.
