@@ -1,0 +1,187 @@
+package dispatch
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"pontoon/cluster/internal/queue"
+	"pontoon/internal/idset"
+	"pontoon/raftlog"
+)
+
+// Consumer is one attached link, as the leader sees it.
+type Consumer struct {
+	// Set these before Attach. Consumers with equal selectors share their search.
+	Selector string
+	Match    func(raftlog.Meta, []byte) bool // nil takes everything
+	Priority int
+	Looking  bool // it sees messages without taking them: a browser, or on a non-destructive queue
+	Browse   bool // it only looks, and does not count as a consumer
+	Owner    any  // the caller's own record
+
+	// Suspended consumers keep what they hold and get nothing more.
+	Suspended bool
+
+	// A round leaves its results here for the caller to send and clear.
+	Out     []Delivery
+	Drained uint64 // the drain that is now complete, or 0
+
+	flow      Flow
+	sent      uint64
+	sentBytes uint64
+	work      int // left in this round
+	lastDrain uint64
+	lane      *lane
+	held      idset.Set
+	refused   idset.Set
+	groups    int
+	// reserved holds messages of this consumer's groups that its lane has passed.
+	reserved *[queue.Priorities]idset.Set
+}
+
+// Flow is a consumer's credit. The limits count from its Attach, so a flow that
+// crosses deliveries on the wire is still right.
+type Flow struct {
+	Messages uint64
+	Bytes    uint64 // may be overshot by one message
+	Drain    uint64 // a number for the drain being asked for, or 0
+}
+
+// Delivery is a message on its way to a consumer.
+type Delivery struct {
+	ID        uint64
+	Body      []byte
+	Count     uint32
+	Priority  uint8
+	Group     uint64 // the group that it binds to the consumer, or 0
+	EndsGroup bool
+}
+
+// Claim is what a consumer had under the previous leader.
+type Claim struct {
+	Held    []Claimed
+	Groups  []uint64
+	Refused []uint64
+	Served  bool                     // it has had a message: on an exclusive queue, it is the one
+	Cursors [queue.Priorities]uint64 // where a browser goes on
+}
+
+// Claimed is a held message and the delivery count that it came with.
+type Claimed struct {
+	ID    uint64
+	Count uint32
+}
+
+// Held yields the ids that c holds, lowest first. They must not change meanwhile.
+func (c *Consumer) Held() iter.Seq[uint64] { return c.held.All() }
+
+// SetFlow replaces c's credit, unless it comes with a drain that is already over.
+func (c *Consumer) SetFlow(f Flow) {
+	if f.Drain == 0 || f.Drain != c.lastDrain {
+		c.flow = f
+	}
+}
+
+func (c *Consumer) credit() uint64 { return c.flow.Messages - min(c.flow.Messages, c.sent) }
+
+func (c *Consumer) hasRoom() bool {
+	return !c.Suspended && c.credit() > 0 && c.sentBytes < c.flow.Bytes
+}
+
+// Attach adds a consumer, with what it claims if it comes from an earlier leader.
+func (d *Dispatcher) Attach(c *Consumer, claim *Claim) {
+	d.join(c)
+	i, _ := slices.BinarySearchFunc(d.consumers, c, func(other, c *Consumer) int {
+		return cmp.Or(cmp.Compare(c.Priority, other.Priority), -1)
+	})
+	d.consumers = slices.Insert(d.consumers, i, c)
+	if claim != nil {
+		d.honour(c, claim)
+	}
+}
+
+// Resume starts c's flow afresh after its node reconnected. What c does not claim
+// was released, or lost on the way, and goes back in place.
+func (d *Dispatcher) Resume(c *Consumer, claim *Claim) {
+	c.flow, c.sent, c.sentBytes, c.lastDrain = Flow{}, 0, 0, 0
+	unclaimed := c.held.Clone()
+	for _, held := range claim.Held {
+		unclaimed.Remove(held.ID)
+	}
+	d.release(c, unclaimed)
+	d.honour(c, claim)
+}
+
+func (d *Dispatcher) release(c *Consumer, ids *idset.Set) {
+	for id := range ids.All() {
+		hold, _ := d.Settle(c, id)
+		d.Restore(id, hold)
+	}
+}
+
+func (d *Dispatcher) honour(c *Consumer, claim *Claim) {
+	if c.Looking {
+		for p, cursor := range claim.Cursors {
+			c.lane.levels[p] = level{cursor: cursor}
+		}
+		return
+	}
+	for _, held := range claim.Held {
+		// A higher count in the log means that this claim's failure was committed,
+		// and that the message may be with someone else by now.
+		if d.taken.Contains(held.ID) || d.machine.Redelivery(held.ID).Count > held.Count {
+			continue
+		}
+		if meta, ok := d.meta(held.ID); ok {
+			d.hold(c, held.ID, meta, held.Count)
+		}
+	}
+	for _, id := range claim.Refused {
+		d.Refuse(c, id)
+	}
+	for _, group := range claim.Groups {
+		d.groups.bind(group, c)
+	}
+	if claim.Served && d.exclusive == nil {
+		d.exclusive = c
+	}
+}
+
+func (d *Dispatcher) hold(c *Consumer, id uint64, meta raftlog.Meta, count uint32) {
+	d.holds[id] = Hold{Size: uint32(meta.Size), Count: count, priority: meta.Priority, expiry: meta.Expiry, by: c}
+	d.taken.Add(id)
+	c.held.Add(id)
+}
+
+// Detach removes a consumer, and puts what it still holds back in place.
+func (d *Dispatcher) Detach(c *Consumer) {
+	d.consumers = slices.DeleteFunc(d.consumers, func(other *Consumer) bool { return other == c })
+	d.leave(c)
+	d.release(c, c.held.Clone())
+	if c.groups > 0 || c.reserved != nil {
+		d.groups.unbindAll(c)
+		d.rewind(0)
+	}
+	if d.exclusive == c {
+		d.exclusive = nil
+	}
+}
+
+// Refuse says that c must never be offered this message again.
+func (d *Dispatcher) Refuse(c *Consumer, id uint64) {
+	if c.lane.shared {
+		// What c skips must stay in view of the others.
+		own := c.lane.clone()
+		d.leave(c)
+		c.lane = own
+		d.lanes = append(d.lanes, own)
+	}
+	c.refused.Add(id)
+}
+
+// Standing returns how many messages c holds, and how many more it has asked for.
+func (c *Consumer) Standing() (held int, credit uint64) { return int(c.held.Len()), c.credit() }
+
+// Compare orders claims by id, in which order the index is cheapest to read.
+func (a Claimed) Compare(b Claimed) int { return cmp.Compare(a.ID, b.ID) }

@@ -1,0 +1,205 @@
+package dispatch
+
+import (
+	"slices"
+
+	"pontoon/cluster/internal/queue"
+)
+
+// Round is the result of one call to Dispatch.
+type Round struct {
+	// Served lists the consumers whose Out or Drained is set.
+	Served []*Consumer
+	// Marks, if not nil, is the watermark that dispatch needs or soon will.
+	Marks *[queue.Priorities]uint64
+	// More means that the round ran out of work or bytes, not of messages.
+	More bool
+}
+
+type round struct {
+	Round
+	marks    [queue.Priorities]uint64
+	stride   uint64
+	bytes    int
+	reserved bool // a message was set aside for a consumer that may have had its turn
+	turns    []*Consumer
+}
+
+// search is how a consumer's look for a message ended.
+type search uint8
+
+const (
+	found search = iota
+	exhausted
+	postponed // by the watermark, or for lack of work
+)
+
+// Dispatch hands out messages to the consumers that have credit. now is in Unix
+// milliseconds. The result is valid until the next call.
+func (d *Dispatcher) Dispatch(now int64) Round {
+	d.now = now
+	r := &d.round
+	clear(r.Served)
+	*r = round{Round: Round{Served: r.Served[:0]}, turns: r.turns, stride: uint64(len(d.holds))}
+	for _, c := range d.consumers {
+		c.work = workPerRound
+		r.stride += min(c.credit(), maxStride)
+	}
+	r.stride = min(max(2*r.stride, minStride), maxStride)
+	for again := true; again && d.err == nil; again = r.reserved {
+		r.reserved = false
+		for rest := d.consumers; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].Priority == rest[0].Priority {
+				n++
+			}
+			d.serve(rest[:n])
+			rest = rest[n:]
+		}
+	}
+	return r.Round
+}
+
+// serve gives consumers of equal priority one message each, in turn, until none
+// can take another. It leaves them in the order of their next turns.
+func (d *Dispatcher) serve(equals []*Consumer) {
+	r := &d.round
+	turns := r.turns[:0]
+	for _, c := range equals {
+		if c.hasRoom() {
+			turns = append(turns, c)
+		}
+	}
+	r.turns = turns
+	var last *Consumer
+	for len(turns) > 0 {
+		turns = slices.DeleteFunc(turns, func(c *Consumer) bool {
+			result := d.next(c)
+			if result == found {
+				last = c
+			} else if result == exhausted && c.flow.Drain != 0 && !r.reserved {
+				d.list(c)
+				c.Drained, c.lastDrain, c.flow = c.flow.Drain, c.flow.Drain, Flow{}
+			}
+			return result != found || !c.hasRoom()
+		})
+	}
+	if i := slices.Index(equals, last); i >= 0 {
+		rotate(equals, i+1)
+	}
+}
+
+func rotate(s []*Consumer, n int) {
+	slices.Reverse(s[:n])
+	slices.Reverse(s[n:])
+	slices.Reverse(s)
+}
+
+func (d *Dispatcher) list(c *Consumer) {
+	if len(c.Out) == 0 && c.Drained == 0 {
+		d.round.Served = append(d.round.Served, c)
+	}
+}
+
+// next delivers the first message that c may have.
+func (d *Dispatcher) next(c *Consumer) search {
+	if d.Rules.Exclusive && !c.Looking && d.exclusive != nil && d.exclusive != c {
+		return exhausted
+	}
+	for priority := uint8(queue.Priorities); priority > 0; {
+		if priority--; d.machine.LastOf(priority) == 0 {
+			continue
+		}
+		if result := d.nextOf(c, priority); result != exhausted {
+			return result
+		}
+	}
+	return exhausted
+}
+
+func (d *Dispatcher) nextOf(c *Consumer, priority uint8) search {
+	for d.err == nil {
+		m, ok := d.peek(c, priority)
+		switch {
+		case c.work <= 0 || d.round.bytes >= bytesPerRound:
+			d.round.More = true
+			return postponed
+		case !ok && d.err == nil:
+			return exhausted
+		case !ok:
+			return postponed
+		}
+		c.work--
+		if !d.eligible(c, m) {
+			c.pass(m)
+			continue
+		}
+		var body []byte
+		if _, body, d.err = d.store.Read(m.id); d.err != nil {
+			break
+		}
+		if c.Match != nil {
+			c.work -= bodyWork + len(body)>>10
+			if !c.Match(m.meta, body) {
+				c.pass(m)
+				continue
+			}
+		}
+		if !c.Looking && !d.underWatermark(m) {
+			break
+		}
+		c.pass(m)
+		d.deliver(c, m, body)
+		return found
+	}
+	return postponed
+}
+
+// eligible reports whether c may have the message, its selector aside.
+func (d *Dispatcher) eligible(c *Consumer, m candidate) bool {
+	if !d.free(m.id) || d.timers.waiting.Contains(m.id) || d.setAside(m.id, m.meta) || c.refused.Contains(m.id) {
+		return false
+	}
+	if owner := d.groups.owner(d.groupOf(c, m.meta)); owner != nil && owner != c {
+		if owner.lane == c.lane {
+			owner.reserve(m)
+			d.round.reserved = true
+		}
+		return false
+	}
+	return true
+}
+
+// underWatermark also asks for the next stride while half of this one is left.
+func (d *Dispatcher) underWatermark(m candidate) bool {
+	r, mark := &d.round, d.machine.Watermark(m.meta.Priority)
+	if m.id+r.stride/2 >= mark {
+		r.marks[m.meta.Priority] = max(r.marks[m.meta.Priority], m.id+r.stride)
+		r.Marks = &r.marks
+	}
+	return m.id < mark
+}
+
+func (d *Dispatcher) deliver(c *Consumer, m candidate, body []byte) {
+	delivery := Delivery{ID: m.id, Body: body, Priority: m.meta.Priority, Count: d.machine.DeliveryCount(m.id, m.meta.Priority)}
+	if !c.Looking {
+		d.hold(c, m.id, m.meta, delivery.Count)
+		if d.Rules.Exclusive {
+			d.exclusive = c
+		}
+	}
+	if delivery.Group = d.groupOf(c, m.meta); delivery.Group != 0 {
+		// A shared bucket outlives any one of its groups.
+		delivery.EndsGroup = m.meta.Flags&EndsGroup != 0 && !isBucket(delivery.Group)
+		d.groups.bind(delivery.Group, c)
+		if delivery.EndsGroup {
+			d.groups.unbind(delivery.Group)
+			d.rewind(m.id)
+		}
+	}
+	d.list(c)
+	c.Out = append(c.Out, delivery)
+	c.sent++
+	c.sentBytes += uint64(len(body))
+	d.round.bytes += len(body)
+}

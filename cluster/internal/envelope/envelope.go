@@ -1,0 +1,147 @@
+// Package envelope reads from a message what queues act on (priority, times,
+// group and keys), so that nothing past the node that received it has to parse
+// it, and packs messages into the batches that a queue's log holds.
+package envelope
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+
+	"pontoon/cluster/internal/dispatch"
+	"pontoon/cluster/internal/queue"
+	"pontoon/internal/amqp"
+	"pontoon/internal/topology"
+	"pontoon/raftlog"
+	"pontoon/routing"
+)
+
+// DuplicateID is the application property that marks a resend.
+const DuplicateID = "_AMQ_DUPL_ID"
+
+// endOfGroup is the group-sequence, -1 to a JMS client, that closes a group.
+const endOfGroup = math.MaxUint32
+
+// Envelope is a message on its way into queues.
+type Envelope struct {
+	Meta      raftlog.Meta
+	Duplicate queue.Hash
+	// The message is Head and then Tail. Neither may change until it is batched.
+	Head, Tail []byte
+
+	message *amqp.Message
+	now     int64
+}
+
+// Open reads m, which arrived at now, in Unix milliseconds.
+func Open(m *amqp.Message, now int64) Envelope {
+	header := m.Header()
+	e := Envelope{message: m, now: now, Duplicate: hashOf(m.ApplicationProperty(DuplicateID))}
+	e.Head, e.Tail = m.RewriteHead(nil, amqp.Edit{})
+	e.Meta.Priority = min(header.Priority, queue.Priorities-1)
+	if at, _ := m.Property(amqp.PropAbsoluteExpiryTime).Int(); at > 0 {
+		e.Meta.Expiry = at
+	} else if ttl := header.TTL.Or(0); ttl > 0 {
+		e.Meta.Expiry = now + int64(ttl)
+	}
+	if due := dueTime(m, now); due > now {
+		e.Meta.Due = due
+	}
+	if group := hashOf(m.Property(amqp.PropGroupID)); group != (queue.Hash{}) {
+		e.Meta.Key = Pick(group) | 1<<63
+		if sequence, _ := m.Property(amqp.PropGroupSequence).Uint(); sequence == endOfGroup {
+			e.Meta.Flags |= dispatch.EndsGroup
+		}
+	}
+	return e
+}
+
+// Size returns the length of the message.
+func (e *Envelope) Size() int { return len(e.Head) + len(e.Tail) }
+
+// Pick turns a hash into a number that chooses among queues or buckets.
+func Pick(h queue.Hash) uint64 { return binary.BigEndian.Uint64(h[:]) }
+
+func dueTime(m *amqp.Message, now int64) int64 {
+	if len(m.Annotations()) == 0 {
+		return 0
+	}
+	if at, ok := number(m.Annotation("x-opt-delivery-time")); ok && at > 0 {
+		return at
+	}
+	delay, _ := number(m.Annotation("x-opt-delivery-delay"))
+	return now + min(delay, math.MaxInt64-now)
+}
+
+// number reads any numeric type, as clients differ in what they send.
+func number(v amqp.Value) (int64, bool) {
+	if f, ok := v.Float(); ok {
+		return int64(min(max(f, 0), 1<<62)), !math.IsNaN(f)
+	}
+	return v.Int()
+}
+
+// hashOf identifies a value whatever its encoding. It must be hard to collide:
+// two messages that share a duplicate id's hash become one.
+func hashOf(v amqp.Value) (h queue.Hash) {
+	if v.IsNull() {
+		return h
+	}
+	kind, content := byte('e'), []byte(v)
+	if b, ok := v.Bytes(); ok {
+		kind, content = 'b', b
+	} else if n, ok := v.Int(); ok {
+		kind, content = 'i', binary.BigEndian.AppendUint64(nil, uint64(n))
+	}
+	sum := sha256.Sum256(content)
+	copy(h[:], sum[:])
+	h[len(h)-1] = kind
+	return h
+}
+
+// Moved returns m as it enters a dead-letter or expiry queue: marked with where
+// it was, and with no time limit, delay or duplicate id in force. id is its id
+// in the queue that it leaves; from.Name is empty if it was never in one.
+func Moved(m *amqp.Message, from *topology.Queue, id uint64, reason queue.Reason, at int64) Envelope {
+	marks := amqp.Map{{Key: amqp.Symbol("x-opt-ORIG-ADDRESS"), Value: from.Address}}
+	mark := func(name amqp.Symbol, value any) { marks = append(marks, amqp.Entry{Key: name, Value: value}) }
+	if from.Name != "" {
+		mark("x-opt-ORIG-QUEUE", from.Name)
+		mark("x-opt-ORIG-MESSAGE-ID", int64(id))
+	}
+	if routingType, ok := m.Annotation("x-opt-routing-type").Int(); ok {
+		mark("x-opt-ORIG-ROUTING-TYPE", int8(routingType))
+	}
+	if reason == queue.Expired {
+		mark("x-opt-ACTUAL-EXPIRY", at)
+	}
+	e := Unchanged(m)
+	e.Head, e.Tail = m.RewriteHead(nil, amqp.Edit{ClearTTL: true, SetAnnotations: marks, RemoveAnnotations: []string{"x-opt-routing-type"}})
+	return e
+}
+
+// Unchanged returns m with its priority and group, and nothing else in force.
+func Unchanged(m *amqp.Message) Envelope {
+	e := Open(m, 0)
+	e.Meta.Due, e.Meta.Expiry, e.Duplicate = 0, 0, queue.Hash{}
+	return e
+}
+
+// Matcher returns the test of a consumer's selector on stored messages, or nil
+// if it takes them all. The test is not safe for concurrent use.
+func Matcher(selector *routing.Selector, address string) func(raftlog.Meta, []byte) bool {
+	if selector == nil {
+		return nil
+	}
+	m := new(amqp.Message)
+	return func(meta raftlog.Meta, body []byte) bool {
+		if m.Parse(body) != nil {
+			return false
+		}
+		origin := routing.Origin{Address: address}
+		if ttl := m.Header().TTL.Or(0); ttl > 0 && meta.Expiry != 0 {
+			origin.Arrival = meta.Expiry - int64(ttl)
+		}
+		return selector.Matches(m, origin)
+	}
+}

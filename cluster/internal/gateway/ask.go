@@ -1,0 +1,102 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/peer"
+	"pontoon/cluster/internal/wire"
+)
+
+// Answer is a leader's reply about one queue, or why there is none.
+type Answer struct {
+	wire.Reply
+	Err error
+}
+
+var errNoLeader = errors.New("the queue has no leader")
+
+// Ask puts a request to the leaders of its queues, following them through
+// elections until ctx ends. The answers are in the order of request.Queues.
+func (g *Gateway) Ask(ctx context.Context, request wire.Request) []Answer {
+	answers := make([]Answer, len(request.Queues))
+	for i := range answers {
+		answers[i].Err = errNoLeader
+	}
+	for g.askLeaders(ctx, request, answers) {
+		select {
+		case <-ctx.Done():
+			return answers
+		case <-time.After(askAgain):
+		}
+	}
+	return answers
+}
+
+// askLeaders fills in the answers that it can, and reports whether any are left.
+func (g *Gateway) askLeaders(ctx context.Context, request wire.Request, answers []Answer) (again bool) {
+	byLeader := make(map[peer.ID][]int)
+	for i, id := range request.Queues {
+		if !errors.Is(answers[i].Err, errNoLeader) {
+			continue
+		}
+		ch := g.channel(id)
+		ch.mu.Lock()
+		if err := ch.unreachable(); errors.Is(err, fault.ErrQueueDeleted) {
+			answers[i].Err = fault.ErrNotFound
+		} else if err != nil {
+			answers[i].Err = err
+		} else if ch.leader != "" {
+			byLeader[ch.leader] = append(byLeader[ch.leader], i)
+		}
+		ch.mu.Unlock()
+	}
+	var wg sync.WaitGroup
+	for leader, positions := range byLeader {
+		wg.Go(func() { g.askLeader(ctx, leader, request, positions, answers) })
+	}
+	wg.Wait()
+	for _, a := range answers {
+		again = again || errors.Is(a.Err, errNoLeader)
+	}
+	return again
+}
+
+func (g *Gateway) askLeader(ctx context.Context, leader peer.ID, request wire.Request, positions []int, answers []Answer) {
+	all := request.Queues
+	request.Queues = nil
+	for _, i := range positions {
+		request.Queues = append(request.Queues, all[i])
+	}
+	replies, err := g.AskNode(ctx, leader, request)
+	for n, i := range positions {
+		switch {
+		case errors.Is(err, peer.ErrDown):
+		case err != nil:
+			answers[i].Err = err
+		case replies[n].Objection == wire.HasConsumers:
+			answers[i].Err = fault.ErrHasConsumers
+		case replies[n].Objection == wire.HasMessages:
+			answers[i].Err = fault.ErrHasMessages
+		case replies[n].Objection == wire.NoObjection:
+			answers[i] = Answer{Reply: replies[n]}
+		}
+	}
+}
+
+// AskNode puts a request to one node, and returns a reply for each queue.
+func (g *Gateway) AskNode(ctx context.Context, node peer.ID, request wire.Request) ([]wire.Reply, error) {
+	payload, err := g.net.Call(ctx, node, wire.Question, wire.Marshal(request))
+	if err != nil {
+		return nil, err
+	}
+	replies, err := wire.Unmarshal[[]wire.Reply](payload)
+	if err == nil && len(replies) != len(request.Queues) {
+		err = fmt.Errorf("%d replies about %d queues", len(replies), len(request.Queues))
+	}
+	return replies, err
+}

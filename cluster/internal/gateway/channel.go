@@ -1,0 +1,194 @@
+package gateway
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"pontoon/cluster/internal/directory"
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/peer"
+	"pontoon/cluster/internal/wire"
+)
+
+// ErrOwnerDown means that a volatile queue's node cannot be reached.
+var ErrOwnerDown = errors.New("the volatile queue's node is down")
+
+// A channel is this node's conversation with one queue, through all its leaders.
+type channel struct {
+	g        *Gateway
+	id       uint64
+	info     atomic.Pointer[directory.Queue]
+	full     atomic.Bool
+	consumed atomic.Bool
+
+	mu     sync.Mutex
+	ended  error
+	leader peer.ID // empty between sessions
+	header wire.Header
+	epoch  uint64
+	dirty  bool // in the gateway's list
+	outbox
+	consumers map[uint64]*Consumer
+	updated   []*Consumer // may have something to tell the leader
+}
+
+// afterwards gathers the calls to handlers that must wait until a lock is released.
+type afterwards []func()
+
+func (a *afterwards) add(f func()) { *a = append(*a, f) }
+
+func (a *afterwards) run() {
+	for _, f := range *a {
+		f()
+	}
+}
+
+// queue returns the catalog's record, or nil if this node has none.
+func (ch *channel) queue() *directory.Queue {
+	if info := ch.info.Load(); info != nil {
+		return info
+	}
+	ch.info.CompareAndSwap(nil, ch.g.catalog.Queue(ch.id))
+	return ch.info.Load()
+}
+
+func (ch *channel) refresh() { ch.info.Store(ch.g.catalog.Queue(ch.id)) }
+
+// send drops the frame between sessions: the next one restates everything.
+func (ch *channel) send(f wire.Frame, more ...[]byte) {
+	if ch.leader != "" {
+		ch.g.net.Send(ch.leader, wire.ToLeader, append(wire.Encode(ch.header, f), more...)...)
+	}
+}
+
+// schedule has the gateway call flush.
+func (ch *channel) schedule() {
+	if ch.dirty {
+		return
+	}
+	ch.dirty = true
+	ch.g.mu.Lock()
+	ch.g.dirty = append(ch.g.dirty, ch)
+	ch.g.mu.Unlock()
+	ch.g.signal()
+}
+
+func (ch *channel) flush() {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.dirty = false
+	ch.transmit()
+	for _, c := range ch.updated {
+		c.sendUpdate()
+	}
+	clear(ch.updated)
+	ch.updated = ch.updated[:0]
+}
+
+func (ch *channel) receive(from peer.ID, header wire.Header, frame wire.Frame) {
+	var after afterwards
+	defer after.run()
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if hello, ok := frame.(*wire.Hello); ok && ch.ended == nil && header.Term >= ch.header.Term {
+		ch.open(from, header, hello, &after)
+	}
+	if from != ch.leader || header != ch.header {
+		return
+	}
+	switch f := frame.(type) {
+	case *wire.Goodbye:
+		ch.hangUp()
+	case *wire.Status:
+		ch.setStatus(*f)
+	case *wire.Done:
+		ch.answered(f, &after)
+	case *wire.Regroup:
+		for _, c := range ch.consumers {
+			clear(c.groups)
+		}
+	default:
+		ch.forConsumer(frame, &after)
+	}
+}
+
+// open starts a session, and restates everything that the leader may not know.
+func (ch *channel) open(leader peer.ID, header wire.Header, hello *wire.Hello, after *afterwards) {
+	ch.hangUp()
+	ch.leader, ch.header = leader, header
+	ch.setStatus(hello.Status)
+	var claims wire.Claims
+	var consumers []*Consumer
+	for _, id := range slices.Sorted(maps.Keys(ch.consumers)) {
+		c := ch.consumers[id]
+		if c.attached && hello.Epoch != ch.epoch {
+			c.end(fault.ErrConsumerLost, after)
+			continue
+		}
+		if c.attached {
+			claims.Consumers = append(claims.Consumers, c.claim())
+		}
+		consumers = append(consumers, c)
+	}
+	ch.epoch = hello.Epoch
+	ch.send(&claims)
+	ch.transmit()
+	for _, c := range consumers {
+		c.restate()
+	}
+}
+
+func (ch *channel) hangUp() {
+	ch.leader = ""
+	ch.recall()
+}
+
+func (ch *channel) setStatus(s wire.Status) {
+	ch.consumed.Store(s.Consumed)
+	if ch.full.Swap(s.Full) && !s.Full {
+		ch.g.Recheck()
+	}
+}
+
+func (ch *channel) peerDown(node peer.ID) {
+	var after afterwards
+	defer after.run()
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.leader == node {
+		ch.hangUp()
+	}
+	if info := ch.queue(); info != nil && info.Owner == node {
+		ch.full.Store(false)
+		ch.abandon(ErrOwnerDown, &after)
+	}
+}
+
+// unreachable returns why nothing can be sent to the queue, or nil.
+func (ch *channel) unreachable() error {
+	if ch.ended != nil || ch.leader != "" {
+		return ch.ended
+	}
+	if info := ch.queue(); info != nil && info.Owner != "" && !ch.g.net.Up(info.Owner) {
+		return ErrOwnerDown
+	}
+	return nil
+}
+
+// end fails all that waits on the queue, now and from now on.
+func (ch *channel) end(cause error) {
+	var after afterwards
+	defer after.run()
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.ended = cause
+	ch.full.Store(false)
+	ch.hangUp()
+	ch.abandon(cause, &after)
+	for _, c := range ch.consumers {
+		c.end(cause, &after)
+	}
+}

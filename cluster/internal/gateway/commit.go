@@ -1,0 +1,211 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/queue"
+)
+
+var (
+	errNotHeld   = errors.New("the transaction acknowledges a message that its consumer no longer holds")
+	errDuplicate = errors.New("the transaction sends a message whose duplicate id was seen before")
+	errAborted   = errors.New("a queue lost touch with this node and aborted the transaction")
+)
+
+// A commit carries one transaction through the logs of its queues.
+//
+// Everything is prepared but the last entry of one durable queue, the decider.
+// That entry is the commit, so work on a single queue takes one round. This node
+// then tells the others; if it dies, they and the decider settle it themselves.
+type commit struct {
+	g         *Gateway
+	id        queue.TxnID
+	parts     []*part // the decider first
+	acks      []ack
+	consumers []*Consumer
+}
+
+type answer struct {
+	part   *part
+	result queue.Result
+	err    error
+}
+
+// gather checks the acknowledgements, and keeps their consumers attached.
+func (c *commit) gather(t *Txn) (err error) {
+	for _, a := range c.acks {
+		consumer := a.consumer
+		consumer.ch.mu.Lock()
+		if held, ok := consumer.held[a.id]; ok {
+			p := t.part(consumer.ch)
+			p.acks, p.epoch = append(p.acks, queue.Ref{ID: a.id, Size: held.size}), consumer.ch.epoch
+		} else {
+			err = errNotHeld
+		}
+		if !slices.Contains(c.consumers, consumer) {
+			consumer.committing++
+			c.consumers = append(c.consumers, consumer)
+		}
+		consumer.ch.mu.Unlock()
+	}
+	c.parts, t.parts, t.byID = t.parts, nil, nil
+	if i := slices.IndexFunc(c.parts, (*part).durable); i > 0 {
+		c.parts[0], c.parts[i] = c.parts[i], c.parts[0]
+	}
+	return err
+}
+
+func (p *part) durable() bool {
+	info := p.ch.queue()
+	return info != nil && info.Owner == ""
+}
+
+// release lets go of the consumers, and of what they acknowledged.
+func (c *commit) release(outcome error) {
+	switch {
+	case outcome == nil:
+		for _, a := range c.acks {
+			a.consumer.ch.mu.Lock()
+			delete(a.consumer.held, a.id)
+			a.consumer.ch.mu.Unlock()
+		}
+	case !errors.Is(outcome, fault.ErrOutcomeUnknown):
+		requeue(c.acks)
+	}
+	for _, consumer := range c.consumers {
+		consumer.ch.mu.Lock()
+		consumer.committing--
+		consumer.touch()
+		consumer.detachIfAsked()
+		consumer.ch.mu.Unlock()
+	}
+}
+
+func (c *commit) run(ctx context.Context) error {
+	if len(c.parts) == 0 {
+		return nil
+	}
+	c.id = queue.TxnID{Node: string(c.g.net.ID()), Boot: c.g.net.Boot(), Number: c.g.lastID.Add(1)}
+	decision, err := c.prepare(ctx)
+	if err == nil {
+		err = c.decide(ctx, decision)
+	}
+	switch {
+	case err == nil:
+		c.announce(ctx)
+	case !errors.Is(err, fault.ErrOutcomeUnknown):
+		for _, p := range c.parts {
+			p.ch.submit(&submission{cmd: &queue.Finish{ID: c.id}, done: func(queue.Result, error) {}})
+		}
+	}
+	return err
+}
+
+func (p *part) submit(cmd queue.Command, answers chan<- answer) {
+	_, numbered := cmd.(*queue.Enqueue)
+	p.ch.submit(&submission{cmd: cmd, numbered: numbered, done: func(result queue.Result, err error) {
+		answers <- answer{p, result, err}
+	}})
+}
+
+// prepare returns the one entry that it left for the decision.
+func (c *commit) prepare(ctx context.Context) (*queue.Enqueue, error) {
+	decider, count := c.parts[0], -1
+	for _, p := range c.parts {
+		for _, batch := range p.batches {
+			batch.Txn = &queue.TxnPart{ID: c.id, Decider: decider.ch.id}
+			count++
+		}
+		last := p.batches[len(p.batches)-1].Txn
+		last.Acks, last.Epoch = p.acks, p.epoch
+	}
+	decision := decider.batches[len(decider.batches)-1]
+	answers := make(chan answer, count)
+	for _, p := range c.parts {
+		for _, batch := range p.batches {
+			if batch != decision {
+				p.submit(batch, answers)
+			}
+		}
+	}
+	for range count {
+		select {
+		case a := <-answers:
+			if err := a.refusal(); err != nil {
+				return nil, err
+			}
+		case <-ctx.Done():
+			return nil, fmt.Errorf("a queue did not answer: %w", context.Cause(ctx))
+		}
+	}
+	return decision, nil
+}
+
+// refusal returns why the answer dooms the transaction, or nil.
+func (a answer) refusal() error {
+	switch {
+	case a.err != nil && len(a.part.acks) > 0:
+		return a.err
+	case a.err != nil:
+		return a.part.ch.excuse(a.err, 1)
+	case a.result == queue.Duplicate:
+		return errDuplicate
+	case a.result == queue.NotHeld:
+		return errNotHeld
+	case a.result != queue.OK:
+		return errAborted
+	}
+	return nil
+}
+
+func (c *commit) decide(ctx context.Context, decision *queue.Enqueue) error {
+	decider := c.parts[0]
+	decision.Txn.Decide = true
+	for _, p := range c.parts[1:] {
+		decision.Txn.Others = append(decision.Txn.Others, p.ch.id)
+	}
+	answers := make(chan answer, 1)
+	decider.submit(decision, answers)
+	select {
+	case a := <-answers:
+		switch {
+		case a.err == nil || len(c.parts) == 1 && !errors.Is(a.err, fault.ErrClosed):
+			return a.refusal()
+		case a.result == queue.Retired:
+			return a.err
+		}
+		// The decider may have committed before it went, and told the others.
+		return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, a.err)
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, context.Cause(ctx))
+	}
+}
+
+// announce waits, briefly, until the other queues show the commit.
+func (c *commit) announce(ctx context.Context) {
+	others := c.parts[1:]
+	if len(others) == 0 {
+		return
+	}
+	answers := make(chan answer, len(others))
+	for _, p := range others {
+		p.submit(&queue.Finish{ID: c.id, Commit: true}, answers)
+	}
+	ctx, cancel := context.WithTimeout(ctx, finishWait)
+	defer cancel()
+	for range others {
+		select {
+		case a := <-answers:
+			if a.err != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+	c.parts[0].submit(&queue.Forget{ID: c.id}, make(chan answer, 1))
+}

@@ -1,0 +1,49 @@
+package gateway
+
+import "time"
+
+const (
+	// batchBytes is the size at which a batch is closed. A message this large has
+	// an entry to itself, and its queues share one copy of it.
+	batchBytes = 256 << 10
+	// batchesInFlight is how many commands may await a queue's answer before a
+	// batch that is not full waits too, and so grows with the load.
+	batchesInFlight = 2
+
+	// A publisher gets no more credit while publisherBytes of its sends are
+	// unconfirmed, or any are while the node as a whole has nodeBytes.
+	publisherBytes = 4 << 20
+	nodeBytes      = 96 << 20
+
+	// transitBytes caps the commands sent to leaders and not yet answered, which
+	// bounds what this node can make them hold. Past it, a queue still sends up to
+	// trickleBytes, so that large messages do not stop small ones.
+	transitBytes = 48 << 20
+	trickleBytes = 64 << 10
+
+	// windowBytes caps the messages that are on their way to a consumer, or wait
+	// here for its socket.
+	windowBytes = 2 << 20
+	// maxUnsettled caps what one consumer holds. At the cap it gets no more.
+	maxUnsettled = 1 << 18
+	// maxRefused caps the "undeliverable here" messages that a consumer restates
+	// to a new leader. Older ones may be offered to it once more.
+	maxRefused = 1 << 16
+
+	// maxRoutes caps the destinations that an anonymous publisher keeps plans for.
+	maxRoutes = 64
+	// maxDropCounters caps the addresses whose dropped messages are counted apart.
+	maxDropCounters = 1000
+
+	// A transaction may hold txnBytes and last txnLifetime, and all of a node's
+	// together nodeTxnBytes. Past any of them it can only roll back.
+	txnBytes     = 256 << 20
+	nodeTxnBytes = 512 << 20
+	txnLifetime  = 5 * time.Minute
+	// finishWait caps how long a commit that is already durable waits for its other
+	// queues to show its messages.
+	finishWait = 2 * time.Second
+
+	// askAgain is the pause before a question goes again to a queue between leaders.
+	askAgain = 20 * time.Millisecond
+)

@@ -1,0 +1,232 @@
+package gateway
+
+import (
+	"errors"
+	"slices"
+
+	"pontoon/cluster/internal/envelope"
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/queue"
+	"pontoon/cluster/internal/wire"
+	"pontoon/internal/topology"
+)
+
+// outbox holds a channel's commands until a leader says that they are committed.
+type outbox struct {
+	filling    *submission   // the batch that sends still join
+	pending    []*submission // in the order of their tickets
+	sent       int           // how many of pending went out in this session
+	sentBytes  int
+	stalled    bool // in the gateway's list of held channels
+	lastTicket uint64
+	lastSeq    uint64
+	lastBatch  int // the size of the last batch, as a guess at the next
+}
+
+// A submission is one command, and who waits for it.
+type submission struct {
+	cmd      queue.Command
+	numbered bool // cmd is an Enqueue that takes this node's next number
+	receipts []receipt
+	done     func(queue.Result, error)
+
+	ticket     uint64
+	seq        uint64
+	head, tail []byte // the encoded command
+}
+
+func (s *submission) size() int { return len(s.head) + len(s.tail) }
+
+// enqueue adds a message to the queue's batch. shared is the message as a batch
+// of its own, if it is large. An error means that the receipt was not taken.
+func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if err := ch.unreachable(); err != nil {
+		return err
+	}
+	if shared != nil {
+		cmd := &queue.Enqueue{Batch: shared}
+		m.Describe(cmd)
+		ch.seal()
+		ch.push(&submission{cmd: cmd, numbered: true, receipts: []receipt{r}})
+		ch.schedule()
+		return nil
+	}
+	if ch.filling == nil {
+		ch.filling = &submission{cmd: &queue.Enqueue{Batch: make([]byte, 0, ch.lastBatch)}, numbered: true}
+		ch.schedule()
+	}
+	cmd := ch.filling.cmd.(*queue.Enqueue)
+	m.AddTo(cmd)
+	ch.filling.receipts = append(ch.filling.receipts, r)
+	if len(cmd.Batch) >= batchBytes {
+		ch.seal()
+		ch.schedule()
+	}
+	return nil
+}
+
+// submit sends a command after everything enqueued so far.
+func (ch *channel) submit(s *submission) {
+	ch.mu.Lock()
+	err := ch.unreachable()
+	if err == nil {
+		ch.seal()
+		ch.push(s)
+		ch.transmit()
+	}
+	ch.mu.Unlock()
+	if err != nil {
+		s.done(queue.OK, err)
+	}
+}
+
+// seal closes the batch that is filling.
+func (ch *channel) seal() {
+	if s := ch.filling; s != nil {
+		ch.filling = nil
+		ch.push(s)
+		ch.lastBatch = len(s.tail)
+	}
+}
+
+func (ch *channel) push(s *submission) {
+	ch.lastTicket++
+	s.ticket = ch.lastTicket
+	if cmd, ok := s.cmd.(*queue.Enqueue); ok {
+		head := *cmd
+		if s.numbered {
+			ch.lastSeq++
+			s.seq = ch.lastSeq
+			sender := queue.Sender{Node: string(ch.g.net.ID())}
+			head.Origin = queue.Origin{Sender: sender, Boot: ch.g.net.Boot(), Seq: s.seq, Floor: ch.floor()}
+		}
+		head.Batch, s.tail = nil, cmd.Batch
+		s.cmd = &head
+	}
+	s.head, s.cmd = queue.Append(nil, s.cmd), nil
+	ch.pending = append(ch.pending, s)
+}
+
+// floor returns the lowest number whose result this node has not heard.
+func (ch *channel) floor() uint64 {
+	if i := slices.IndexFunc(ch.pending, func(s *submission) bool { return s.numbered }); i >= 0 {
+		return ch.pending[i].seq
+	}
+	return ch.lastSeq
+}
+
+// transmit sends the commands that this session has not seen.
+func (ch *channel) transmit() {
+	if ch.leader == "" {
+		return
+	}
+	if len(ch.pending) < batchesInFlight {
+		ch.seal()
+	}
+	for _, s := range ch.pending[ch.sent:] {
+		if ch.sentBytes+s.size() > trickleBytes && !ch.g.admit(ch) {
+			return
+		}
+		ch.send(&wire.Submit{Ticket: s.ticket, Entry: s.head}, s.tail)
+		ch.sent++
+		ch.sentBytes += s.size()
+		ch.g.inTransit.Add(int64(s.size()))
+	}
+}
+
+// admit reports whether more may be sent. If not, ch is flushed when it may.
+func (g *Gateway) admit(ch *channel) bool {
+	if g.inTransit.Load() < transitBytes {
+		return true
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.inTransit.Load() < transitBytes {
+		return true
+	}
+	if !ch.stalled {
+		ch.stalled = true
+		g.held = append(g.held, ch)
+	}
+	return false
+}
+
+// arrived takes bytes out of transit.
+func (g *Gateway) arrived(bytes int) {
+	if left := g.inTransit.Add(-int64(bytes)); left >= transitBytes || left+int64(bytes) < transitBytes {
+		return
+	}
+	g.mu.Lock()
+	for _, ch := range g.held {
+		ch.stalled = false
+	}
+	g.dirty, g.held = append(g.dirty, g.held...), nil
+	g.mu.Unlock()
+	g.signal()
+}
+
+// recall marks every command as unsent.
+func (ch *channel) recall() {
+	ch.g.arrived(ch.sentBytes)
+	ch.sent, ch.sentBytes = 0, 0
+}
+
+func (ch *channel) answered(done *wire.Done, after *afterwards) {
+	i := slices.IndexFunc(ch.pending[:ch.sent], func(s *submission) bool { return s.ticket == done.Ticket })
+	if i < 0 {
+		return
+	}
+	s := ch.pending[i]
+	ch.pending = slices.Delete(ch.pending, i, i+1)
+	ch.sent--
+	ch.sentBytes -= s.size()
+	ch.g.arrived(s.size())
+	ch.transmit()
+	var err error
+	switch done.Result {
+	case queue.Retired:
+		err = fault.ErrQueueDeleted
+	case queue.Stale, queue.Gap:
+		err = errors.New("the queue refused this node's sequence; another process may be using a copy of its data directory")
+	case queue.Malformed:
+		err = errors.New("the queue's leader could not read this node's command; its log has the cause")
+	}
+	after.add(func() { ch.complete(s, done.Result, err) })
+}
+
+// abandon fails every command.
+func (ch *channel) abandon(cause error, after *afterwards) {
+	ch.seal()
+	ch.recall()
+	for _, s := range ch.pending {
+		after.add(func() { ch.complete(s, queue.OK, cause) })
+	}
+	ch.pending = nil
+}
+
+func (ch *channel) complete(s *submission, result queue.Result, err error) {
+	if s.done != nil {
+		s.done(result, err)
+		return
+	}
+	confirm(s.receipts, ch.excuse(err, len(s.receipts)))
+}
+
+// excuse returns what the senders of copies that were not stored should hear.
+// A subscriber that has gone does not fail a send; losing the only copy does.
+func (ch *channel) excuse(err error, copies int) error {
+	if !errors.Is(err, fault.ErrQueueDeleted) && !errors.Is(err, ErrOwnerDown) {
+		return err
+	}
+	info := ch.info.Load()
+	if info == nil {
+		return fault.ErrNotFound
+	}
+	if info.Owner == "" && info.RoutingType == topology.Anycast {
+		return fault.ErrNotFound
+	}
+	ch.g.countDropped(info.Address, copies)
+	return nil
+}

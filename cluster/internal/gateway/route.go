@@ -1,0 +1,169 @@
+package gateway
+
+import (
+	"fmt"
+	"slices"
+
+	"pontoon/cluster/internal/envelope"
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/queue"
+	"pontoon/internal/amqp"
+	"pontoon/internal/topology"
+	"pontoon/raftlog"
+	"pontoon/routing"
+)
+
+// routes keeps a publisher's plans for as long as their table is current.
+type routes struct {
+	table *routing.Table
+	last  *route
+	all   map[routing.Destination]*route
+}
+
+// A route is a destination's plan, with the channels to its queues at hand.
+type route struct {
+	g          *Gateway
+	to         routing.Destination
+	plan       *routing.Plan
+	channels   map[uint64]*channel
+	deadLetter string // where a message that no queue takes goes, if anywhere
+	turn       uint64
+	consumed   func(queue uint64) bool
+}
+
+func (rs *routes) to(g *Gateway, table *routing.Table, to routing.Destination) *route {
+	if rs.table == table && rs.last.to == to {
+		return rs.last
+	}
+	if rs.table != table || len(rs.all) == maxRoutes {
+		rs.table, rs.all = table, make(map[routing.Destination]*route)
+	}
+	if rs.all[to] == nil {
+		r := newRoute(g, table, to)
+		if rs.last != nil && rs.last.to == to {
+			r.turn = rs.last.turn
+		}
+		rs.all[to] = r
+	}
+	rs.last = rs.all[to]
+	return rs.last
+}
+
+func newRoute(g *Gateway, table *routing.Table, to routing.Destination) *route {
+	// Publishers that each send one message must not all start at the same queue.
+	r := &route{g: g, to: to, plan: table.Plan(to), channels: make(map[uint64]*channel), turn: g.turn.Add(1)}
+	for _, id := range r.plan.Queues(nil) {
+		ch := g.channel(id)
+		ch.queue() // a deleted queue's senders are answered by what it was
+		r.channels[id] = ch
+	}
+	if settings := table.Settings(to.Address); settings.DeadLetterUnroutable {
+		r.deadLetter = settings.DeadLetterAddress
+	}
+	r.consumed = func(id uint64) bool { return r.channels[id].consumed.Load() }
+	return r
+}
+
+func (r *route) choose(m *amqp.Message, e *envelope.Envelope, origin routing.Origin, out []routing.Target) []routing.Target {
+	switch {
+	case e.Duplicate != (queue.Hash{}): // a resend must find its twin
+		return r.plan.Route(m, origin, envelope.Pick(e.Duplicate), out)
+	case e.Meta.Key != 0: // a group keeps its order only within one queue
+		return r.plan.Route(m, origin, e.Meta.Key, out)
+	}
+	r.turn++
+	return r.plan.RouteFavouring(m, origin, r.turn, r.consumed, out)
+}
+
+func (r *route) unroutable(m *amqp.Message, now int64) envelope.Envelope {
+	return envelope.Moved(m, &topology.Queue{Address: r.to.Address}, 0, queue.DeadLetter, now)
+}
+
+// admit applies when-full. It returns the targets that are to get the message.
+func (r *route) admit(targets []routing.Target) (_ []routing.Target, err error) {
+	return slices.DeleteFunc(targets, func(t routing.Target) bool {
+		ch := r.channels[t.Queue]
+		if !ch.full.Load() || ch.queue() == nil {
+			return false
+		}
+		info := ch.queue()
+		switch info.Settings.WhenFull {
+		case topology.Fail:
+			err = fmt.Errorf("%w: queue %q holds its max-size", fault.ErrFull, info.Name)
+		case topology.Drop:
+			r.g.countDropped(info.Address, 1)
+			return true
+		case topology.Block: // credit that was already out is honoured
+		}
+		return false
+	}), err
+}
+
+// blocked reports whether some queue's senders must wait: it is full, or too few
+// of its replicas have room on disk.
+func (r *route) blocked() bool {
+	for _, ch := range r.channels {
+		info := ch.queue()
+		if info == nil {
+			continue
+		}
+		if ch.full.Load() && info.Settings.WhenFull == topology.Block {
+			return true
+		}
+		roomy := 0
+		for _, node := range info.Replicas {
+			if !r.g.catalog.DiskLow(node) {
+				roomy++
+			}
+		}
+		if roomy < len(info.Replicas) && roomy <= len(info.Replicas)/2 {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *route) copyFor(e *envelope.Envelope, t routing.Target) (*channel, envelope.Copy) {
+	ch := r.channels[t.Queue]
+	if info := ch.queue(); info != nil {
+		return ch, e.For(&info.Settings, t.IfSelected)
+	}
+	return ch, e.For(nil, t.IfSelected)
+}
+
+func (r *route) enqueue(e *envelope.Envelope, targets []routing.Target, ticket receipt, after *afterwards) {
+	if len(targets) > 1 {
+		ticket.copies = new(copies)
+		ticket.copies.left.Store(int32(len(targets)))
+	}
+	var shared []byte
+	var sharedMeta raftlog.Meta
+	for _, t := range targets {
+		ch, m := r.copyFor(e, t)
+		if e.Size() >= batchBytes && (shared == nil || m.Meta != sharedMeta) {
+			var alone queue.Enqueue
+			m.AddTo(&alone)
+			shared, sharedMeta = alone.Batch, m.Meta
+		}
+		if err := ch.enqueue(&m, shared, ticket); err != nil {
+			unsent := []receipt{ticket}
+			after.add(func() { confirm(unsent, ch.excuse(err, 1)) })
+		}
+	}
+}
+
+// Import stores messages in one queue, with no routing, and calls done once.
+func (g *Gateway) Import(queueID uint64, messages []envelope.Envelope, done func(error)) {
+	ch := g.channel(queueID)
+	info := ch.queue()
+	if info == nil {
+		done(fault.ErrNotFound)
+		return
+	}
+	cmd := new(queue.Enqueue)
+	for i := range messages {
+		m := messages[i].For(&info.Settings, false)
+		m.AddTo(cmd)
+	}
+	ch.submit(&submission{cmd: cmd, numbered: true, done: func(_ queue.Result, err error) { done(err) }})
+}

@@ -1,0 +1,173 @@
+package queue
+
+// Priorities is the number of priority levels; 9 goes first.
+const Priorities = 10
+
+// A Command is one entry of a queue's log.
+type Command interface {
+	kind() kind
+	append(b []byte) []byte
+}
+
+// A Sender numbers the commands it sends to a queue. It is a node, or another
+// queue that moves messages here; exactly one field is set.
+type Sender struct {
+	Node  string
+	Queue uint64
+}
+
+// Origin places a command in its sender's sequence.
+type Origin struct {
+	Sender Sender
+	Boot   uint64 // the sender's boot counter; each boot numbers from 1
+	Seq    uint64
+	Floor  uint64 // the sender has heard the result of every command below this
+}
+
+// Ref names a message and its size, which the machine does not keep.
+type Ref struct {
+	ID   uint64
+	Size uint32
+}
+
+// Hash stands for a duplicate id or a last-value key. Zero means none.
+type Hash [16]byte
+
+// Tag says what is special about one message of a batch. Most have no tag.
+type Tag struct {
+	Position  uint32 // in the batch
+	Size      uint32
+	Duplicate Hash
+	LastValue Hash
+	IfWanted  bool // the leader sets Skip unless a consumer's selector matches
+	Skip      bool
+}
+
+// Enqueue adds a batch of messages, and carries a transaction's work.
+type Enqueue struct {
+	Origin
+	Count      uint32
+	Bytes      uint64
+	Priorities uint16 // bit p is set if a message has priority p
+	Timed      bool   // a message has a due time or an expiry
+	Window     uint32 // how many duplicate ids to remember
+	Tags       []Tag
+	Txn        *TxnPart
+	Batch      []byte // opaque here; always the tail of the entry
+}
+
+// TxnID names one attempt to commit. A node's ids rise with time.
+type TxnID struct {
+	Node         string
+	Boot, Number uint64
+}
+
+// TxnPart makes an Enqueue part of a transaction.
+type TxnPart struct {
+	ID      TxnID
+	Decider uint64   // the queue whose log holds the decision
+	Decide  bool     // this entry, on the decider, is the commit
+	Others  []uint64 // with Decide: the queues that must be told
+	Epoch   uint64   // the node's epoch when it was given Acks
+	Acks    []Ref
+}
+
+// Remove deletes messages: they were accepted, purged, or dropped by policy.
+type Remove struct{ Refs []Ref }
+
+// Redelivery is what the queue remembers of a message that came back.
+type Redelivery struct {
+	Count    uint32 // deliveries so far
+	Attempts uint32 // those that count toward max-delivery-attempts
+	Due      int64  // not to be delivered before this, in Unix milliseconds
+}
+
+// Returned is one message of a Return.
+type Returned struct {
+	ID uint64
+	Redelivery
+}
+
+// Return records that messages came back. Its values are absolute, so a repeat
+// changes nothing.
+type Return struct{ Messages []Returned }
+
+// Condemn takes messages out of delivery until a Move sends them to the
+// dead-letter address.
+type Condemn struct{ IDs []uint64 }
+
+// Reason says why messages move to other queues.
+type Reason uint8
+
+// The reasons for a move.
+const (
+	DeadLetter Reason = iota
+	Expired
+)
+
+// Move starts sending messages to other queues.
+type Move struct {
+	Reason  Reason
+	At      int64 // Unix milliseconds
+	Targets []uint64
+	Refs    []Ref
+}
+
+// Moved ends a move: every target has the messages.
+type Moved struct{ Number uint64 }
+
+// Watermark allows dispatch of the ids below Marks, by priority.
+type Watermark struct{ Marks [Priorities]uint64 }
+
+// Enlist records whether a node has consumers.
+type Enlist struct {
+	Node   string
+	Boot   uint64
+	Active bool
+}
+
+// Fence gives up on a node's consumers by raising its epoch.
+type Fence struct {
+	Node string
+	// Blind says that the leader does not know what the node held, so that
+	// everything below the watermark may have been delivered.
+	Blind bool
+	Held  []Returned
+}
+
+// Finish commits or aborts what a transaction prepared here.
+type Finish struct {
+	ID     TxnID
+	Commit bool
+}
+
+// Resolve asks the decider to abort a transaction unless it has committed.
+type Resolve struct{ ID TxnID }
+
+// Forget drops a decision that every participant has heard.
+type Forget struct{ ID TxnID }
+
+// Prune drops the sequence rows of sending queues that were deleted.
+type Prune struct{ Queues []uint64 }
+
+// Retire stops the queue from taking work, ahead of its deletion.
+type Retire struct{ IfEmpty bool }
+
+// Checkpoint changes nothing. Replicas compare their states at its index.
+type Checkpoint struct{ Nonce uint64 }
+
+// Result is what became of a command.
+type Result uint8
+
+// The results. Their values travel between nodes.
+const (
+	OK        Result = iota
+	Gap              // an earlier command of this sender is missing
+	Stale            // sent by an earlier boot
+	Retired          // the queue is being deleted
+	Aborted          // the transaction was, or now is, aborted
+	Duplicate        // a transaction sent a duplicate id
+	NotHeld          // a transaction acknowledged what its consumer no longer holds
+	NotEmpty         // Retire with IfEmpty found messages
+	Malformed        // the leader would not propose it
+)

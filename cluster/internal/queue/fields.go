@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"errors"
+
+	"pontoon/internal/binenc"
+)
+
+// This file encodes the values that commands and snapshots share.
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binenc.AppendUvarint(b, n)
+	}
+	return b
+}
+
+func appendList[T any](b []byte, items []T, appendItem func([]byte, T) []byte) []byte {
+	b = binenc.AppendCount(b, len(items))
+	for _, item := range items {
+		b = appendItem(b, item)
+	}
+	return b
+}
+
+func readList[T any](r *binenc.Reader, readItem func(*binenc.Reader) T) []T {
+	var items []T
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		items = append(items, readItem(r))
+	}
+	return items
+}
+
+func appendIDs(b []byte, ids []uint64) []byte { return appendList(b, ids, binenc.AppendUvarint) }
+func readIDs(r *binenc.Reader) []uint64       { return readList(r, (*binenc.Reader).Uvarint) }
+
+// Ids in a list of refs are mostly neighbours, so each is stored as a step.
+func appendRefs(b []byte, refs []Ref) []byte {
+	b = binenc.AppendCount(b, len(refs))
+	var last uint64
+	for _, ref := range refs {
+		b = binenc.AppendUvarint(binenc.AppendVarint(b, int64(ref.ID-last)), uint64(ref.Size))
+		last = ref.ID
+	}
+	return b
+}
+
+func readRefs(r *binenc.Reader) []Ref {
+	n := r.Count()
+	if n == 0 {
+		return nil
+	}
+	refs := make([]Ref, n)
+	var last uint64
+	for i := range refs {
+		last += uint64(r.Varint())
+		refs[i] = Ref{ID: last, Size: uint32(r.Uvarint())}
+	}
+	return refs
+}
+
+func readMarks(r *binenc.Reader) (marks [Priorities]uint64) {
+	for p := range marks {
+		marks[p] = r.Uvarint()
+	}
+	return marks
+}
+
+func appendSender(b []byte, s Sender) []byte {
+	return appendNumbers(binenc.AppendString(b, s.Node), s.Queue)
+}
+
+func readSender(r *binenc.Reader) Sender { return Sender{Node: r.String(), Queue: r.Uvarint()} }
+
+func appendTxnID(b []byte, id TxnID) []byte {
+	return appendNumbers(binenc.AppendString(b, id.Node), id.Boot, id.Number)
+}
+
+func readTxnID(r *binenc.Reader) TxnID {
+	return TxnID{Node: r.String(), Boot: r.Uvarint(), Number: r.Uvarint()}
+}
+
+func appendReturned(b []byte, m Returned) []byte {
+	return binenc.AppendVarint(appendNumbers(b, m.ID, uint64(m.Count), uint64(m.Attempts)), m.Due)
+}
+
+func readReturned(r *binenc.Reader) Returned {
+	return Returned{r.Uvarint(), Redelivery{Count: uint32(r.Uvarint()), Attempts: uint32(r.Uvarint()), Due: r.Varint()}}
+}
+
+func appendHash(b []byte, h Hash) []byte {
+	if h == (Hash{}) {
+		return binenc.AppendBytes(b, nil)
+	}
+	return binenc.AppendBytes(b, h[:])
+}
+
+func readHash(r *binenc.Reader) (h Hash) {
+	b := r.Bytes()
+	if len(b) != 0 && len(b) != len(h) {
+		r.Fail(errors.New("a hash has the wrong length"))
+	}
+	copy(h[:], b)
+	return h
+}
+
+func appendTag(b []byte, t Tag) []byte {
+	b = appendNumbers(b, uint64(t.Position), uint64(t.Size))
+	b = appendHash(appendHash(b, t.Duplicate), t.LastValue)
+	return binenc.AppendBool(binenc.AppendBool(b, t.IfWanted), t.Skip)
+}
+
+func readTag(r *binenc.Reader) Tag {
+	return Tag{
+		Position: uint32(r.Uvarint()), Size: uint32(r.Uvarint()),
+		Duplicate: readHash(r), LastValue: readHash(r), IfWanted: r.Bool(), Skip: r.Bool(),
+	}
+}

@@ -1,0 +1,150 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"pontoon/internal/binenc"
+	"pontoon/internal/idset"
+)
+
+// Snapshot returns the machine's state, and apart from it the live ids, which
+// the disk needs to know. Equal machines give equal bytes.
+func (m *Machine) Snapshot() (state []byte, live *idset.Set) {
+	b := appendNumbers([]byte{version}, m.nextID, m.bytes, m.added, m.removed, m.lastTimed)
+	b = binenc.AppendBool(appendNumbers(b, m.lastOf[:]...), m.retired)
+	b = appendSet(b, &m.locked)
+	b = appendMap(b, m.senders, compareSenders, appendSenderRow)
+	b = appendMap(b, m.returned, cmp.Compare, func(b []byte, id uint64, r Redelivery) []byte {
+		return appendReturned(b, Returned{id, r})
+	})
+	b = appendList(b, m.duplicates.order, appendHash)
+	b = appendMap(b, m.lastValues.byID, cmp.Compare, func(b []byte, id uint64, key Hash) []byte {
+		return appendNumbers(appendHash(b, key), id, uint64(m.lastValues.byKey[key].Size))
+	})
+	return m.txns.append(m.moves.append(m.consumption.append(b))), m.live.Clone()
+}
+
+// Restore returns the machine that Snapshot described.
+func Restore(state []byte, live *idset.Set) (*Machine, error) {
+	r := binenc.NewReader(state)
+	readVersion(r)
+	m := &Machine{nextID: r.Uvarint(), bytes: r.Uvarint(), added: r.Uvarint(), removed: r.Uvarint(), lastTimed: r.Uvarint()}
+	m.lastOf, m.retired = readMarks(r), r.Bool()
+	if live != nil {
+		m.live = *live.Clone()
+	}
+	readSet(r, &m.locked)
+	repeat(r, func() { put(&m.senders, readSender(r), readSenderRow(r)) })
+	repeat(r, func() {
+		returned := readReturned(r)
+		put(&m.returned, returned.ID, returned.Redelivery)
+	})
+	repeat(r, func() { m.duplicates.add(readHash(r), maxDuplicateWindow) })
+	repeat(r, func() { m.lastValues.replace(readHash(r), Ref{ID: r.Uvarint(), Size: uint32(r.Uvarint())}) })
+	m.consumption.read(r)
+	m.moves.read(r)
+	m.txns.read(r)
+	if err := r.Err(); err != nil {
+		return nil, fmt.Errorf("queue snapshot: %w", err)
+	}
+	return m, nil
+}
+
+func appendMap[K comparable, V any](b []byte, m map[K]V, compare func(K, K) int, appendItem func([]byte, K, V) []byte) []byte {
+	return appendList(b, slices.SortedFunc(maps.Keys(m), compare), func(b []byte, key K) []byte {
+		return appendItem(b, key, m[key])
+	})
+}
+
+func repeat(r *binenc.Reader, readItem func()) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		readItem()
+	}
+}
+
+func compareSenders(a, b Sender) int {
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Queue, b.Queue))
+}
+
+func appendSenderRow(b []byte, sender Sender, row *senderRow) []byte {
+	b = appendNumbers(appendSender(b, sender), row.boot, row.seq)
+	return appendList(b, row.refusals, func(b []byte, f refusal) []byte {
+		return append(appendNumbers(b, f.seq), byte(f.result))
+	})
+}
+
+func readSenderRow(r *binenc.Reader) *senderRow {
+	row := &senderRow{boot: r.Uvarint(), seq: r.Uvarint()}
+	repeat(r, func() { row.refusals = append(row.refusals, refusal{r.Uvarint(), Result(r.Byte())}) })
+	return row
+}
+
+func (c *consumption) append(b []byte) []byte {
+	b = appendNumbers(appendNumbers(b, c.watermark[:]...), c.suspect[:]...)
+	return appendMap(b, c.holders, cmp.Compare, func(b []byte, node string, h Holder) []byte {
+		return binenc.AppendBool(appendNumbers(binenc.AppendString(b, node), h.Boot, h.Epoch), h.Active)
+	})
+}
+
+func (c *consumption) read(r *binenc.Reader) {
+	c.watermark, c.suspect = readMarks(r), readMarks(r)
+	repeat(r, func() { put(&c.holders, r.String(), Holder{Boot: r.Uvarint(), Epoch: r.Uvarint(), Active: r.Bool()}) })
+}
+
+func (v *moves) append(b []byte) []byte {
+	b = appendNumbers(appendSet(b, &v.condemned), v.last)
+	b = appendMap(b, v.seqs, cmp.Compare, func(b []byte, target, seq uint64) []byte { return appendNumbers(b, target, seq) })
+	return appendList(b, v.open, func(b []byte, o OpenMove) []byte {
+		return appendIDs(o.append(appendNumbers(b, o.Number)), o.Seqs)
+	})
+}
+
+func (v *moves) read(r *binenc.Reader) {
+	readSet(r, &v.condemned)
+	v.last = r.Uvarint()
+	repeat(r, func() { put(&v.seqs, r.Uvarint(), r.Uvarint()) })
+	repeat(r, func() {
+		move := OpenMove{Number: r.Uvarint(), Move: *readMove(r), Seqs: readIDs(r)}
+		if len(move.Seqs) != len(move.Targets) {
+			r.Fail(fmt.Errorf("move %d has %d sequence numbers for %d targets", move.Number, len(move.Seqs), len(move.Targets)))
+		}
+		v.open = append(v.open, move)
+	})
+}
+
+func (t *transactions) append(b []byte) []byte {
+	b = appendList(b, t.prepared, func(b []byte, p Prepared) []byte {
+		b = appendNumbers(appendTxnID(b, p.ID), p.Decider, p.first, uint64(p.count), p.bytes, uint64(p.window))
+		return appendRefs(appendList(b, p.tags, appendTag), p.acks)
+	})
+	b = appendList(b, t.decided, func(b []byte, d Decision) []byte { return appendIDs(appendTxnID(b, d.ID), d.Others) })
+	return appendMap(b, t.abortedThrough, cmp.Compare, func(b []byte, _ string, id TxnID) []byte { return appendTxnID(b, id) })
+}
+
+func (t *transactions) read(r *binenc.Reader) {
+	repeat(r, func() {
+		t.prepared = append(t.prepared, Prepared{
+			ID: readTxnID(r), Decider: r.Uvarint(), first: r.Uvarint(), count: uint32(r.Uvarint()), bytes: r.Uvarint(),
+			window: uint32(r.Uvarint()), tags: readList(r, readTag), acks: readRefs(r),
+		})
+	})
+	repeat(r, func() { t.decided = append(t.decided, Decision{ID: readTxnID(r), Others: readIDs(r)}) })
+	repeat(r, func() {
+		id := readTxnID(r)
+		put(&t.abortedThrough, id.Node, id)
+	})
+}
+
+func appendSet(b []byte, s *idset.Set) []byte { return binenc.AppendBytes(b, s.Append(nil)) }
+
+func readSet(r *binenc.Reader, into *idset.Set) {
+	s, _, err := idset.Decode(r.Bytes())
+	if err != nil {
+		r.Fail(err)
+		return
+	}
+	*into = *s
+}

@@ -1,0 +1,81 @@
+package replica
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"pontoon/cluster/internal/queue"
+	"pontoon/cluster/internal/wire"
+	"pontoon/internal/idset"
+	"pontoon/raftlog"
+)
+
+// checkpoint is a replica's state at the latest Checkpoint command. It is kept
+// until it has been asked for.
+type checkpoint struct {
+	nonce, index uint64
+	state        [sha256.Size]byte
+	live         *idset.Set
+	taken        chan struct{} // closed at the next one, if somebody waits
+}
+
+func (c *checkpoint) take(nonce, index uint64, machine *queue.Machine) {
+	if c.taken != nil {
+		close(c.taken)
+	}
+	state, live := machine.Snapshot()
+	*c = checkpoint{nonce: nonce, index: index, state: sha256.Sum256(state), live: live}
+}
+
+// digest hashes a replica's state and messages as they were at a checkpoint. The
+// queue goes on meanwhile.
+func (h *Host) digest(ctx context.Context, queueID, nonce uint64) (wire.Reply, error) {
+	r := h.Replica(queueID)
+	if r == nil || r.volatile() {
+		return wire.Reply{}, errors.New("this node has no replica of the queue")
+	}
+	at, err := r.awaitCheckpoint(ctx, nonce)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	sum := sha256.New()
+	sum.Write(at.live.Append(at.state[:]))
+	var framed []byte
+	for id := range at.live.All() {
+		meta, body, err := r.store.Read(id)
+		if errors.Is(err, raftlog.ErrNoMessage) {
+			return wire.Reply{}, fmt.Errorf("message %d was consumed and freed while the replica was being read; try again", id)
+		}
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return wire.Reply{}, err
+		}
+		framed = raftlog.AppendMessage(framed[:0], meta)
+		sum.Write(framed)
+		sum.Write(body)
+	}
+	return wire.Reply{Index: at.index, Digest: sum.Sum(nil)}, nil
+}
+
+func (r *Replica) awaitCheckpoint(ctx context.Context, nonce uint64) (checkpoint, error) {
+	for {
+		r.mu.Lock()
+		at := r.checkpoint
+		if at.nonce == nonce && at.live != nil {
+			r.checkpoint.live = nil
+			r.mu.Unlock()
+			return at, nil
+		}
+		if at.taken == nil {
+			at.taken = make(chan struct{})
+			r.checkpoint.taken = at.taken
+		}
+		r.mu.Unlock()
+		select {
+		case <-at.taken:
+		case <-ctx.Done():
+			return at, fmt.Errorf("the replica did not reach the checkpoint: %w", context.Cause(ctx))
+		}
+	}
+}

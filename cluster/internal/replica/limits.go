@@ -1,0 +1,49 @@
+package replica
+
+import "time"
+
+const (
+	// patience is how long a leader waits for a silent node before it takes back
+	// what that node's consumers hold. A process known to be gone gets none.
+	patience = 3 * time.Second
+	// startGrace is how long after this node's start a peer that it has never seen
+	// may still be connecting, rather than down.
+	startGrace = time.Second
+
+	// congestedBytes waiting for a node's connection suspend its consumers, which
+	// are looked at again after congestedPause.
+	congestedBytes = 32 << 20
+	congestedPause = 2 * time.Millisecond
+
+	// maxDelayed caps the messages that wait out a redelivery delay in memory.
+	// Further failures are redelivered at once, so they end sooner, either way.
+	maxDelayed = 500_000
+
+	// A move carries at most moveMessages and about moveBytes, and at most
+	// maxOpenMoves are under way from one queue.
+	moveMessages = 1024
+	moveBytes    = 1 << 20
+	maxOpenMoves = 8
+	// movePause is the wait before a move that had nowhere to go is tried again.
+	movePause = 100 * time.Millisecond
+
+	// purgeMessages leave in one entry, and exportBytes in one reply.
+	purgeMessages = 16384
+	exportBytes   = 4 << 20
+
+	// A queue settles a transaction by itself when its coordinating node is gone,
+	// or has left it prepared for stalePrepared, or decided for staleDecision.
+	stalePrepared = 30 * time.Second
+	staleDecision = 2 * time.Second
+
+	// dropPause is how long a retired queue waits for whoever retired it to delete
+	// it, before it asks itself; catalogWait bounds each such request.
+	dropPause   = 2 * time.Second
+	catalogWait = 10 * time.Second
+
+	// A volatile queue is in memory, so it is full at volatileBytes whatever its
+	// max-size, or at volatileShare once the node's hold nodeVolatileBytes in all.
+	volatileBytes     = 32 << 20
+	volatileShare     = 256 << 10
+	nodeVolatileBytes = 128 << 20
+)

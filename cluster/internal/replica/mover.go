@@ -1,0 +1,204 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"pontoon/cluster/internal/envelope"
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/gateway"
+	"pontoon/cluster/internal/queue"
+	"pontoon/internal/amqp"
+	"pontoon/routing"
+)
+
+// mover carries dead and expired messages to other queues. The log fixes each
+// move's targets and sequence numbers first, so whichever leader sends it, and
+// however often, each target takes it once.
+type mover struct {
+	sentThrough uint64 // the open moves up to this number are with the gateway
+	starting    int    // Move commands not yet applied
+	notBefore   time.Time
+	ensuring    bool // a missing target queue is being created
+}
+
+func (l *leader) move() {
+	open := l.machine.OpenMoves()
+	for _, m := range open {
+		if m.Number > l.mover.sentThrough {
+			l.mover.sentThrough = m.Number
+			l.sendMove(m)
+		}
+	}
+	idle := l.machine.Condemned().Len() == 0 && (!l.dispatch.HasExpired() || l.machine.Retired())
+	if idle || l.mover.starting > 0 || len(open) >= maxOpenMoves || !l.reached(l.mover.notBefore) {
+		return
+	}
+	if l.machine.Condemned().Len() > 0 {
+		l.startMoves(queue.DeadLetter, l.info.Settings.DeadLetterAddress)
+	}
+	if l.dispatch.HasExpired() && !l.machine.Retired() {
+		l.startMoves(queue.Expired, l.info.Settings.ExpiryAddress)
+	}
+}
+
+// planMove returns the way to an address; nil, with ok, if there is no address.
+func (l *leader) planMove(address string) (plan *routing.Plan, ok bool) {
+	if address == "" {
+		return nil, true
+	}
+	table, routable := l.host.catalog.Routable()
+	if routable {
+		if plan = table.Plan(routing.Destination{Address: address}); len(plan.Queues(nil)) > 0 {
+			return plan, true
+		}
+		l.ensureQueue(address)
+	}
+	l.mover.notBefore = l.now.Add(movePause)
+	l.wakeBy(l.mover.notBefore)
+	return nil, false
+}
+
+// ensureQueue makes a queue for an address that has none: only a policy drops.
+func (l *leader) ensureQueue(address string) {
+	if l.mover.ensuring {
+		return
+	}
+	l.mover.ensuring = true
+	log := l.log()
+	l.host.spawn(func() {
+		ctx, cancel := context.WithTimeout(l.host.ctx, catalogWait)
+		defer cancel()
+		if err := l.host.catalog.EnsureQueue(ctx, address); err != nil && l.host.ctx.Err() == nil {
+			log.Warn("messages wait to be moved to an address that has no queue", "address", address, "error", err)
+			<-ctx.Done()
+		}
+		l.post(func() { l.mover.ensuring = false })
+	})
+}
+
+func (l *leader) startMoves(reason queue.Reason, address string) {
+	plan, ok := l.planMove(address)
+	if !ok {
+		return
+	}
+	ids := l.dispatch.Expired()
+	if reason == queue.DeadLetter {
+		ids = l.machine.Condemned()
+	}
+	var moves []*queue.Move
+	count, bytes := 0, 0
+	for id := range ids.All() {
+		if count == moveMessages || bytes >= moveBytes {
+			break
+		}
+		if !l.machine.Live().Contains(id) { // replaced by a later value since it expired
+			moves = addToMove(moves, nil, queue.Ref{ID: id})
+			continue
+		}
+		e, size, ok := l.moved(id, reason, l.now.UnixMilli())
+		if !ok {
+			return
+		}
+		moves = addToMove(moves, targetsOf(plan, &e, id), queue.Ref{ID: id, Size: uint32(size)})
+		count, bytes = count+1, bytes+size
+	}
+	for _, m := range moves {
+		m.Reason, m.At = reason, l.now.UnixMilli()
+		l.mover.starting++
+		l.propose(m, func(queue.Result) {
+			l.mover.starting--
+			for _, ref := range m.Refs {
+				l.dispatch.Committed(ref.ID)
+			}
+		})
+	}
+}
+
+func addToMove(moves []*queue.Move, targets []uint64, ref queue.Ref) []*queue.Move {
+	i := slices.IndexFunc(moves, func(m *queue.Move) bool { return slices.Equal(m.Targets, targets) })
+	if i < 0 {
+		i, moves = len(moves), append(moves, &queue.Move{Targets: targets})
+	}
+	moves[i].Refs = append(moves[i].Refs, ref)
+	return moves
+}
+
+func targetsOf(plan *routing.Plan, e *envelope.Envelope, id uint64) (targets []uint64) {
+	if plan == nil {
+		return nil
+	}
+	var m amqp.Message
+	_ = m.Parse(slices.Concat(e.Head, e.Tail)) // filters find nothing in what does not parse
+	for _, t := range plan.Route(&m, routing.Origin{}, id, nil) {
+		targets = append(targets, t.Queue)
+	}
+	return targets
+}
+
+// moved returns a message as its next queue will get it, and its size here.
+func (l *leader) moved(id uint64, reason queue.Reason, at int64) (e envelope.Envelope, size int, ok bool) {
+	meta, body, err := l.replica.store.Read(id)
+	if err != nil {
+		l.replica.fail(err)
+		return e, 0, false
+	}
+	m, err := amqp.ParseMessage(body)
+	switch {
+	case err != nil:
+		e.Tail, e.Meta.Priority = body, meta.Priority
+	case reason == queue.DeadLetter && l.info.Address == l.info.Settings.DeadLetterAddress:
+		e = envelope.Unchanged(m) // rejected in the dead-letter queue itself: keep its first origin
+	default:
+		e = envelope.Moved(m, &l.info.Queue, id, reason, at)
+	}
+	return e, len(body), true
+}
+
+func (l *leader) sendMove(move queue.OpenMove) {
+	finish := func() { l.propose(&queue.Moved{Number: move.Number}, nil) }
+	if len(move.Targets) == 0 {
+		finish()
+		return
+	}
+	var batch queue.Enqueue
+	for _, ref := range move.Refs {
+		e, _, ok := l.moved(ref.ID, move.Reason, move.At)
+		if !ok {
+			return
+		}
+		m := e.For(nil, false)
+		m.AddTo(&batch)
+	}
+	left := len(move.Targets)
+	for i, target := range move.Targets {
+		cmd := batch
+		cmd.Origin = queue.Origin{Sender: queue.Sender{Queue: l.id}, Seq: move.Seqs[i], Floor: move.Seqs[i]}
+		l.submitTo(target, &cmd, func(queue.Result, bool) {
+			if left--; left == 0 {
+				finish()
+			}
+		})
+	}
+}
+
+// submitTo sends a command to another queue. then runs, in this term, once that
+// queue has it or is gone.
+func (l *leader) submitTo(target uint64, cmd queue.Command, then func(result queue.Result, gone bool)) {
+	l.host.gateway.Submit(target, cmd, func(result queue.Result, err error) {
+		gone := errors.Is(err, fault.ErrQueueDeleted) || errors.Is(err, gateway.ErrOwnerDown)
+		if err == nil || gone {
+			l.post(func() { then(result, gone) })
+		}
+	})
+}
+
+// pruneSenders forgets the deleted queues that once moved messages here.
+func (l *leader) pruneSenders() {
+	deleted := slices.DeleteFunc(l.machine.SendingQueues(), func(id uint64) bool { return !l.host.catalog.Deleted(id) })
+	if len(deleted) > 0 {
+		l.propose(&queue.Prune{Queues: deleted}, nil)
+	}
+}

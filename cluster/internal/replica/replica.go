@@ -1,0 +1,148 @@
+package replica
+
+import (
+	"fmt"
+	"sync"
+
+	"pontoon/cluster/internal/dispatch"
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/queue"
+	"pontoon/internal/idset"
+)
+
+// Log is a replica's Raft group.
+type Log interface {
+	Propose(term uint64, entry []byte) bool
+	Status() group.Status
+}
+
+// Store holds the messages that a replica's log has brought.
+type Store interface {
+	dispatch.Store
+	// Add says that a batch, at an offset in an entry, has been given ids.
+	Add(firstID uint64, count int, entry group.Entry, batchOffset int)
+}
+
+// Replica is one copy of a queue. It implements group.Machine.
+type Replica struct {
+	host  *Host
+	id    uint64
+	store Store
+
+	mu         sync.Mutex
+	log        Log
+	machine    *queue.Machine
+	term       uint64 // not 0 between Lead and Follow
+	leader     *leader
+	broken     error // a committed entry could not be read, so the state is behind for good
+	checkpoint checkpoint
+}
+
+// Bind gives the replica its group.
+func (r *Replica) Bind(log Log) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log = log
+	r.startLeading()
+}
+
+// Lead implements group.Machine.
+func (r *Replica) Lead(term uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.term = term
+	r.startLeading()
+}
+
+func (r *Replica) startLeading() {
+	if r.term != 0 && r.log != nil && r.leader == nil && r.broken == nil {
+		r.leader = newLeader(r)
+		r.leader.step()
+	}
+}
+
+// Follow implements group.Machine.
+func (r *Replica) Follow() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopLeading()
+}
+
+func (r *Replica) stopLeading() {
+	if r.leader != nil {
+		r.leader.resign()
+	}
+	r.term, r.leader = 0, nil
+}
+
+func (r *Replica) close() {
+	r.Follow()
+	if store, ok := r.store.(*memoryStore); ok {
+		store.release()
+	}
+}
+
+// Apply implements group.Machine.
+func (r *Replica) Apply(entries []group.Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, entry := range entries {
+		r.apply(entry)
+	}
+	if r.leader != nil {
+		r.leader.step()
+	}
+}
+
+func (r *Replica) apply(entry group.Entry) {
+	if r.broken != nil {
+		return
+	}
+	cmd, err := queue.Decode(entry.Data)
+	if err != nil {
+		r.fail(fmt.Errorf("entry %d: %w", entry.Index, err))
+		return
+	}
+	fx := r.machine.Apply(cmd)
+	switch cmd := cmd.(type) {
+	case *queue.Enqueue:
+		if fx.Count > 0 {
+			r.store.Add(fx.First, int(fx.Count), entry, len(entry.Data)-len(cmd.Batch))
+		}
+	case *queue.Checkpoint:
+		r.checkpoint.take(cmd.Nonce, entry.Index, r.machine)
+	}
+	if r.leader != nil {
+		r.leader.applied(entry, &fx)
+	}
+}
+
+// fail stops the node rather than let a replica go on with a different state.
+func (r *Replica) fail(err error) {
+	r.broken = fmt.Errorf("queue %d: %w", r.id, err)
+	r.stopLeading()
+	r.host.catalog.Fail(r.broken)
+}
+
+// Snapshot implements group.Machine.
+func (r *Replica) Snapshot() (state []byte, live *idset.Set) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.broken != nil {
+		return nil, nil
+	}
+	return r.machine.Snapshot()
+}
+
+// Restore implements group.Machine.
+func (r *Replica) Restore(state []byte, live *idset.Set) error {
+	machine, err := queue.Restore(state, live)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopLeading()
+	r.machine = machine
+	return nil
+}
