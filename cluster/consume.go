@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"context"
+
+	"pontoon/cluster/internal/gateway"
+	"pontoon/cluster/internal/wire"
+	"pontoon/routing"
+)
+
+// ConsumerOptions describe a consumer. The zero value takes every message.
+type ConsumerOptions struct {
+	Selector string
+	// Priority: a consumer gets a message only if none with a higher one can take it.
+	Priority int
+	// Browse shows messages and leaves them in the queue.
+	Browse bool
+	// Client tells operators who this is.
+	Client string
+}
+
+// A Delivery is a message handed to a consumer.
+type Delivery struct {
+	ID uint64
+	// Body is the encoded message. It is shared, and must not be changed.
+	Body []byte
+	// Count is how often it may have been delivered before.
+	Count uint32
+}
+
+// An Outcome is a consumer's word on a delivery.
+type Outcome = wire.Outcome
+
+// The outcomes. A message that is "not here" goes back for other consumers only.
+const (
+	Accepted        = wire.Accepted
+	Released        = wire.Released
+	Failed          = wire.Failed
+	ReleasedNotHere = wire.ReleasedNotHere
+	FailedNotHere   = wire.FailedNotHere
+	Rejected        = wire.Rejected
+)
+
+// A Consumer receives the messages of one link. It keeps what it holds, and its
+// place, when the queue's leader changes.
+type Consumer struct{ c *gateway.Consumer }
+
+// Consume attaches to a queue, and returns once the queue's leader has the
+// consumer. wake is called when Next, Drained or Err may have news; it must not
+// block. The errors are [ErrNotFound], [ErrMaxConsumers], [routing.ErrBadSelector]
+// and ctx's.
+func (c *Cluster) Consume(ctx context.Context, queue string, o ConsumerOptions, wake func()) (*Consumer, error) {
+	if err := routing.CheckSelector(o.Selector); err != nil {
+		return nil, err
+	}
+	s, q, err := c.queueNamed(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	consumer, err := c.data.gateway.Consume(ctx, q.ID, wire.Attach{
+		Selector: o.Selector, Client: o.Client, Priority: o.Priority, Browse: o.Browse,
+		Looking: o.Browse || s.Table.QueueSettings(q.Queue).NonDestructive,
+	}, wake)
+	if err != nil {
+		return nil, err
+	}
+	return &Consumer{consumer}, nil
+}
+
+// SetCredit says how many more deliveries Next may hand out. With drain, Drained
+// reports when the queue has no more for now.
+func (c *Consumer) SetCredit(credit int, drain bool) { c.c.SetCredit(credit, drain) }
+
+// Next returns the next delivery, if there is one and credit for it. Call it only
+// when the message can be sent on: taking one lets the leader send another.
+func (c *Consumer) Next() (Delivery, bool) {
+	d, ok := c.c.Next()
+	return Delivery{ID: d.ID, Body: d.Body, Count: d.Count}, ok
+}
+
+// Drained reports, once for each drain, that it is complete. The credit is then zero.
+func (c *Consumer) Drained() bool { return c.c.Drained() }
+
+// Err returns why the cluster has ended the consumer: [ErrQueueDeleted],
+// [ErrConsumerLost] or [ErrClosed]. Until then it returns nil.
+func (c *Consumer) Err() error { return c.c.Err() }
+
+// Settle gives a delivery's outcome, and never blocks. A browser's are ignored.
+func (c *Consumer) Settle(id uint64, o Outcome) { c.c.Settle(id, o) }
+
+// Close gives back what the consumer holds, and waits until every outcome is
+// committed; an error means that this is not known. failed says that the client
+// was lost, so that delivery counts rise. If ctx ends, the closing goes on.
+func (c *Consumer) Close(ctx context.Context, failed bool) error { return c.c.Close(ctx, failed) }

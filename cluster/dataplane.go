@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/cluster/internal/directory"
+	"pontoon/cluster/internal/gateway"
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+	"pontoon/cluster/internal/replica"
+	"pontoon/cluster/internal/wire"
+	"pontoon/internal/topology"
+	"pontoon/raftlog"
+	"pontoon/routing"
+)
+
+// dataPlane joins a node's gateway and replicas to the control plane.
+type dataPlane struct {
+	gateway  *gateway.Gateway
+	replicas *replica.Host
+}
+
+func newDataPlane(c *Cluster) *dataPlane {
+	queues := catalogView{c}
+	g := gateway.New(c.mesh, queues, c.log)
+	return &dataPlane{gateway: g, replicas: replica.NewHost(c.mesh, queues, g, c.log)}
+}
+
+func (d *dataPlane) OpenReplica(queue uint64, log *raftlog.Log) group.Machine {
+	return d.replicas.Open(queue, journalStore{log.Messages()})
+}
+
+func (d *dataPlane) BindReplica(queue uint64, g *group.Group) {
+	if r := d.replicas.Replica(queue); r != nil {
+		r.Bind(g)
+	}
+}
+
+func (d *dataPlane) CloseReplica(queue uint64) { d.replicas.Forget(queue) }
+
+func (d *dataPlane) CatalogChanged(s *catalog.State, queues []uint64, all bool) {
+	if all {
+		queues = nil
+		for q := range s.Queues() {
+			if q.Owner != "" {
+				queues = append(queues, q.ID)
+			}
+		}
+	}
+	d.replicas.CatalogChanged(queues, all)
+	d.gateway.CatalogChanged(queues, all)
+}
+
+func (d *dataPlane) LeaseRegained() { d.gateway.Recheck() }
+
+func (d *dataPlane) Retire(ctx context.Context, queue uint64, ifUnused, ifEmpty bool) error {
+	_, err := d.ask(ctx, queue, wire.Request{Verb: wire.Retire, IfUnused: ifUnused, IfEmpty: ifEmpty})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (d *dataPlane) Close() {
+	d.replicas.Close()
+	d.gateway.Close()
+}
+
+func (d *dataPlane) ask(ctx context.Context, queue uint64, request wire.Request) (wire.Reply, error) {
+	request.Queues = []uint64{queue}
+	answer := d.gateway.Ask(ctx, request)[0]
+	return answer.Reply, answer.Err
+}
+
+// queueNamed returns a queue as every node knows it.
+func (c *Cluster) queueNamed(ctx context.Context, name string) (*catalog.State, *catalog.Queue, error) {
+	s, err := c.ctl.Current(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	q := s.QueueByName(name)
+	if q == nil {
+		return nil, nil, fmt.Errorf("%w: %q", ErrNotFound, name)
+	}
+	return s, q, nil
+}
+
+type journalStore struct{ *raftlog.Messages }
+
+func (s journalStore) Add(firstID uint64, count int, entry group.Entry, batchOffset int) {
+	s.Messages.Add(firstID, count, entry.Index, batchOffset)
+}
+
+// catalogView implements directory.Catalog.
+type catalogView struct{ c *Cluster }
+
+func (v catalogView) Routable() (*routing.Table, bool) {
+	s, ok := v.c.ctl.Routable()
+	return s.Table, ok
+}
+
+func (v catalogView) Queue(id uint64) *directory.Queue {
+	s := v.c.ctl.State()
+	q := s.Queue(id)
+	if q == nil {
+		return nil
+	}
+	info := &directory.Queue{ID: id, Queue: q.Queue, Settings: s.Table.QueueSettings(q.Queue), Owner: q.Owner, OwnerBoot: q.OwnerBoot}
+	for _, r := range q.Wanted() {
+		info.Replicas = append(info.Replicas, r.Node)
+	}
+	return info
+}
+
+func (v catalogView) Deleted(id uint64) bool {
+	s := v.c.ctl.State()
+	return id <= s.LastQueueID && s.Queue(id) == nil
+}
+
+func (v catalogView) DiskLow(node peer.ID) bool { return v.c.ctl.DiskLow(node) }
+func (v catalogView) Fail(err error)            { v.c.ctl.Fail(err) }
+
+func (v catalogView) Drop(ctx context.Context, id uint64) error { return v.c.ctl.DropQueue(ctx, id) }
+
+func (v catalogView) EnsureQueue(ctx context.Context, address string) error {
+	wanted := topology.Queue{Name: address, Address: address, RoutingType: topology.Anycast, Durable: true}
+	q, err := v.c.EnsureQueue(ctx, Queue{Queue: wanted}, true)
+	if err == nil && q.Address != address {
+		err = fmt.Errorf("the queue of that name is on address %q; declare another queue on %q", q.Address, address)
+	}
+	return err
+}

@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"pontoon/cluster/internal/catalog"
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+	"pontoon/cluster/internal/queue"
+	"pontoon/cluster/internal/wire"
+	"pontoon/internal/topology"
+)
+
+// statusWait is how long a status waits for a queue that is between leaders.
+const statusWait = 2 * time.Second
+
+// QueueStatus is a queue as its leader sees it.
+type QueueStatus struct {
+	Name, Address string
+	RoutingType   topology.RoutingType
+	Filter        string
+	Durable       bool
+	Leader        string
+	Replicas      []ReplicaStatus
+
+	Ready, InFlight, Scheduled, Consumers int
+	// Prepared counts the parts of transactions that await their decision.
+	Prepared          int
+	Bytes             int64
+	Enqueued, Removed uint64
+	// Err is set if no leader answered. The leader and the counts are then unknown.
+	Err error
+}
+
+// ReplicaStatus is one copy of a queue.
+type ReplicaStatus struct {
+	Node string
+	// Current means a voter that is up and caught up, in a group with no change
+	// of membership under way.
+	Current bool
+}
+
+// QueueStatus describes queues. It leaves out those that do not exist, but
+// returns [ErrNotFound] if that is the only one named.
+func (c *Cluster) QueueStatus(ctx context.Context, names ...string) ([]QueueStatus, error) {
+	s, err := c.ctl.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var queues []*catalog.Queue
+	request := wire.Request{Verb: wire.Describe}
+	for _, name := range names {
+		if q := s.QueueByName(name); q != nil {
+			queues, request.Queues = append(queues, q), append(request.Queues, q.ID)
+		} else if len(names) == 1 {
+			return nil, fmt.Errorf("%w: %q", ErrNotFound, name)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusWait)
+	defer cancel()
+	statuses := make([]QueueStatus, len(queues))
+	for i, answer := range c.data.gateway.Ask(ctx, request) {
+		statuses[i] = statusOf(s, queues[i], &answer.Description)
+		statuses[i].Err = answer.Err
+	}
+	return statuses, nil
+}
+
+func statusOf(s *catalog.State, q *catalog.Queue, d *wire.Description) QueueStatus {
+	status := QueueStatus{
+		Name: q.Name, Address: q.Address, RoutingType: q.RoutingType, Filter: q.Filter, Durable: q.Durable,
+		Leader: nodeName(s, d.Leader), Ready: d.Ready, InFlight: d.Held, Scheduled: d.Scheduled, Consumers: len(d.Consumers),
+		Prepared: d.Prepared, Bytes: int64(d.Bytes), Enqueued: d.Added, Removed: d.Removed,
+	}
+	settled := q.Target == nil && len(d.Members) == len(q.Replicas)
+	for _, r := range q.Replicas {
+		current := slices.ContainsFunc(d.Members, func(m group.Member) bool { return m.Replica == r && m.Voter && m.CaughtUp })
+		status.Replicas = append(status.Replicas, ReplicaStatus{Node: nodeName(s, r.Node), Current: settled && current})
+	}
+	slices.SortFunc(status.Replicas, func(a, b ReplicaStatus) int { return strings.Compare(a.Node, b.Node) })
+	return status
+}
+
+// nodeName falls back to the id of a node that is no longer a member.
+func nodeName(s *catalog.State, id peer.ID) string {
+	if m := s.Member(id); m != nil {
+		return m.Name
+	}
+	return string(id)
+}
+
+// Purge removes the messages that are in a queue now and that no consumer holds.
+// It returns how many, also when an error stopped it part way.
+func (c *Cluster) Purge(ctx context.Context, queue string) (purged int, err error) {
+	_, q, err := c.queueNamed(ctx, queue)
+	if err != nil {
+		return 0, err
+	}
+	for request := (wire.Request{Verb: wire.Purge}); ; {
+		reply, err := c.data.ask(ctx, q.ID, request)
+		if purged += reply.Purged; err != nil || reply.Next >= reply.End {
+			return purged, err
+		}
+		request.From, request.End = reply.Next, reply.End
+	}
+}
+
+// ReplicaDigest is a hash of one replica's state and messages at a log index.
+type ReplicaDigest struct {
+	Node   string
+	Index  uint64
+	Digest string
+	Err    error
+}
+
+// Verify has every replica of a queue hash its state and messages at one index.
+// The queue goes on working meanwhile. A temporary queue has no replicas.
+func (c *Cluster) Verify(ctx context.Context, name string) ([]ReplicaDigest, error) {
+	s, q, err := c.queueNamed(ctx, name)
+	if err != nil || len(q.Replicas) == 0 {
+		return nil, err
+	}
+	request := wire.Request{Verb: wire.Digest, Queues: []uint64{q.ID}, Nonce: rand.Uint64()}
+	if err := await(ctx, func(done func(error)) {
+		c.data.gateway.Submit(q.ID, &queue.Checkpoint{Nonce: request.Nonce}, func(_ queue.Result, err error) { done(err) })
+	}); err != nil {
+		return nil, err
+	}
+	digests := make([]ReplicaDigest, len(q.Replicas))
+	var wg sync.WaitGroup
+	for i, r := range q.Replicas {
+		wg.Go(func() {
+			replies, err := c.data.gateway.AskNode(ctx, r.Node, request)
+			digests[i] = ReplicaDigest{Node: nodeName(s, r.Node), Err: err}
+			if err == nil {
+				digests[i].Index, digests[i].Digest = replies[0].Index, hex.EncodeToString(replies[0].Digest)
+			}
+		})
+	}
+	wg.Wait()
+	slices.SortFunc(digests, func(a, b ReplicaDigest) int { return strings.Compare(a.Node, b.Node) })
+	return digests, nil
+}
+
+// await starts work that ends with one call to done, and waits for that call.
+func await(ctx context.Context, start func(done func(error))) error {
+	result := make(chan error, 1)
+	start(func(err error) { result <- err })
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("%w: the queue's leader did not answer: %w", ErrOutcomeUnknown, context.Cause(ctx))
+	}
+}

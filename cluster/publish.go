@@ -1,0 +1,51 @@
+package cluster
+
+import (
+	"pontoon/cluster/internal/gateway"
+	"pontoon/internal/amqp"
+	"pontoon/routing"
+)
+
+// A PublisherHandler hears what became of a [Publisher]'s sends. Its methods may
+// be called from any goroutine, from within Publish too, and must not block.
+type PublisherHandler interface {
+	// Confirm gives the outcome of sends. Nil means that each message is synced on
+	// a majority of the replicas of every durable queue that took it. The slice is
+	// reused.
+	Confirm(tags []uint64, err error)
+	// Room says that [Publisher.HasRoom] may have turned true.
+	Room()
+}
+
+// A Publisher sends the messages of one link. They enter each queue in the order
+// of the calls, once, whichever other node fails.
+type Publisher struct{ p *gateway.Publisher }
+
+// NewPublisher returns a publisher for the client with the container id origin.
+// fixed is its destination, or zero if each message has its own.
+func (c *Cluster) NewPublisher(origin string, fixed routing.Destination, h PublisherHandler) *Publisher {
+	return &Publisher{c.data.gateway.NewPublisher(origin, fixed, h)}
+}
+
+// Publish routes a message and never blocks; exactly one Confirm follows, and
+// until then the message's bytes must not change. It creates no queue: a message
+// that none takes is confirmed and counted in [Cluster.Dropped]. With a
+// transaction, Confirm says only that the send has joined it.
+func (p *Publisher) Publish(m *amqp.Message, to routing.Destination, txn *Txn, tag uint64) {
+	var t *gateway.Txn
+	if txn != nil {
+		t = txn.t
+	}
+	p.p.Publish(m, to, t, tag)
+}
+
+// HasRoom reports whether the link should get more credit. It should not while
+// too much is unconfirmed, or one of its queues is full or short of disk.
+func (p *Publisher) HasRoom() bool { return p.p.HasRoom() }
+
+// Close ends the calls to the handler. Sends under way still complete.
+func (p *Publisher) Close() { p.p.Close() }
+
+// Dropped returns, by address, how many messages sent through this node reached
+// no queue, or were left out of one that was full or out of reach.
+func (c *Cluster) Dropped() map[string]uint64 { return c.data.gateway.Dropped() }
