@@ -64,8 +64,8 @@ func TestProofIsBoundToItsConnection(t *testing.T) {
 	}
 	defer fromA.Close()
 	toB := dialRaw(t, "tcp", b)
-	io.CopyN(toB, fromA, int64(preambleBytes))
-	io.CopyN(fromA, toB, int64(preambleBytes))
+	_, _ = io.CopyN(toB, fromA, int64(preambleBytes))
+	_, _ = io.CopyN(fromA, toB, int64(preambleBytes))
 	proof, err := readRecord(tls.Server(fromA, proxyKeys.server))
 	if err != nil {
 		t.Fatal(err)
@@ -98,7 +98,7 @@ func dialRaw(t *testing.T, network string, n *testNode) net.Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.SetDeadline(time.Now().Add(patience))
+	_ = c.SetDeadline(time.Now().Add(patience))
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -117,7 +117,7 @@ func TestJunkIsRefusedWithACause(t *testing.T) {
 		{"udp", "PONTOON\x03", "protocol version 3"},
 	} {
 		conn := dialRaw(t, c.network, a)
-		io.WriteString(conn, c.junk)
+		_, _ = io.WriteString(conn, c.junk)
 		a.awaitLog(c.cause)
 		if c.network == "tcp" {
 			if _, err := io.ReadAll(conn); err != nil && !hungUp(err) {

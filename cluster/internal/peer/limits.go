@@ -38,6 +38,9 @@ const (
 	connectTimeout = time.Second
 	// handshakeTimeout bounds everything before a connection is put to use.
 	handshakeTimeout = 3 * time.Second
+	// maxShortcutAge keeps a relayed session from moving to a connection whose
+	// far end is about to give up on the handshake, which would end the session.
+	maxShortcutAge = (handshakeTimeout - connectTimeout) / 2
 	// byeTimeout bounds how long a farewell may delay Down.
 	byeTimeout = 20 * time.Millisecond
 	// acceptPause follows a failed accept, as when descriptors have run out.

@@ -221,7 +221,7 @@ func checkStream(t *testing.T, from, to *testNode) {
 	to.HandleStream(kindOther, func(id ID, stream net.Conn) {
 		got := make([]byte, len(data))
 		if _, err := io.ReadFull(stream, got); err == nil && id == from.ID() {
-			stream.Write(got)
+			_, _ = stream.Write(got)
 		}
 	})
 	stream, err := from.OpenStream(t.Context(), to.ID(), kindOther)

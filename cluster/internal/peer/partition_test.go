@@ -2,6 +2,7 @@ package peer
 
 import (
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -121,6 +122,26 @@ func TestDeathOfTheRelayIsNotDeathOfThePeer(t *testing.T) {
 	a.awaitHistory("c", "up1 down1 up1")
 }
 
+func TestSessionDoesNotMoveToAnAgedConnection(t *testing.T) {
+	t.Parallel()
+	a, b, c := startNode(t, Config{ID: "a"}), startNode(t, Config{ID: "b"}), startNode(t, Config{ID: "c"})
+	connect(t, a, b)
+	connect(t, b, c)
+	c.SetAddr("a", b.Addr().String()) // wrong on both sides, so that only the relay works
+	a.SetAddr("c", b.Addr().String())
+	a.awaitRoute("c", "b")
+	aged, err := c.dial(t.Context(), a.Addr().String(), hello{Purpose: forSession, To: "a"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(maxShortcutAge)
+	_ = writeRecord(aged, nil) // "ready"
+	if verdict, err := readRecord(aged); err == nil {
+		t.Fatalf("the connection was chosen: %x", verdict)
+	}
+	a.awaitHistory("c", "up1")
+}
+
 func TestRandomFaultsLeaveNoGap(t *testing.T) {
 	t.Parallel()
 	seed := rand.Uint64()
@@ -160,6 +181,20 @@ func TestNewBootMeansTheOldOneIsGone(t *testing.T) {
 		startNode(t, Config{ID: id, Boot: 2}).SetAddr("b", b.Addr().String())
 		b.awaitHistory(id, "up1 gone1 up2")
 	}
+}
+
+func TestPeerThatHangsUpAndNeverAnswersIsGone(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, Config{ID: "a"}), startNode(t, Config{ID: "b"})
+	connect(t, a, b)
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // like the address of a removed container
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	a.SetAddr("b", silent.Addr().String())
+	b.Close()
+	a.awaitHistory("b", "up1 down1 gone1")
 }
 
 func TestSwappedAddressesConfuseNobody(t *testing.T) {

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	child.Serve(kindOther, func(context.Context, ID, []byte) ([]byte, error) { return nil, nil })
 	child.SetAddr("a", addr)
 	child.Start()
-	io.Copy(io.Discard, os.Stdin) // until the parent ends
+	_, _ = io.Copy(io.Discard, os.Stdin) // until the parent ends
 }
 
 func startChild(t testing.TB, a *testNode) *os.Process {
@@ -46,11 +46,18 @@ func startChild(t testing.TB, a *testNode) *os.Process {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		cmd.Process.Kill()
-		cmd.Wait()
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
 	})
 	a.awaitHistory("child", "up1")
 	return cmd.Process
+}
+
+func sendSignal(t testing.TB, p *os.Process, signal syscall.Signal) {
+	t.Helper()
+	if err := p.Signal(signal); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestKilledProcessIsGoneAndPausedOneOnlyDown(t *testing.T) {
@@ -61,13 +68,13 @@ func TestKilledProcessIsGoneAndPausedOneOnlyDown(t *testing.T) {
 	b.awaitHistory("child", "up1")
 	connect(t, a, b) // b is patient, and so offers to relay to the paused child
 
-	child.Signal(syscall.SIGSTOP)
+	sendSignal(t, child, syscall.SIGSTOP)
 	a.awaitHistory("child", "up1 down1")
-	child.Signal(syscall.SIGCONT)
+	sendSignal(t, child, syscall.SIGCONT)
 	a.awaitHistory("child", "up1 down1 up1")
 	a.awaitRoute("child", "")
 
-	child.Kill()
+	sendSignal(t, child, syscall.SIGKILL)
 	a.awaitHistory("child", "up1 down1 up1 down1 gone1")
 	b.awaitHistory("child", "up1 down1 gone1")
 }
@@ -76,10 +83,10 @@ func TestPausedProcessAccusesNobody(t *testing.T) {
 	t.Parallel()
 	a := startNode(t, Config{ID: "a"})
 	child := startChild(t, a)
-	child.Signal(syscall.SIGSTOP)
+	sendSignal(t, child, syscall.SIGSTOP)
 	a.Block("child", Outbound) // so that it wakes to silence
 	time.Sleep(childSilenceLimit * 3 / 2)
-	child.Signal(syscall.SIGCONT)
+	sendSignal(t, child, syscall.SIGCONT)
 	time.Sleep(PingInterval)
 	a.Heal()
 	if _, err := a.Call(t.Context(), "child", kindOther); err != nil {
@@ -102,7 +109,7 @@ func BenchmarkDetection(b *testing.B) {
 					}
 				})
 				b.StartTimer()
-				child.Signal(signal)
+				sendSignal(b, child, signal)
 				<-known
 				a.Close()
 			}

@@ -276,6 +276,7 @@ func (r *remote) consider(c candidate) {
 	shortcut := sameBoot && s.via() != "" && c.via == ""
 	l := link{conn: c.conn}
 	if r.chooses() {
+		shortcut = shortcut && time.Since(c.opened) < maxShortcutAge
 		c.number, c.resume = r.sessions+1, sameBoot
 		if sameBoot {
 			c.number = s.number
