@@ -11,7 +11,8 @@ import (
 
 // ApplyOptions say how far Apply goes.
 type ApplyOptions struct {
-	// Prune also removes what earlier documents declared and this one lacks.
+	// Prune also removes what earlier documents declared and this one lacks:
+	// whole things, and single keys of the things it still declares.
 	Prune bool
 	// HoldsMessages keeps a queue from being pruned. If nil, no queue does.
 	HoldsMessages func(queue string) bool
@@ -110,8 +111,13 @@ func applyList[R rule](a *applier, current, doc []R, identity ...string) []R {
 		i, exists := position[r.Ref()]
 		if !exists {
 			merged = append(merged, r)
-			a.note(Add, r.Ref(), setKeys(r, identity...)...)
-		} else if merged[i] = overlay(current[i], r); !reflect.DeepEqual(merged[i], current[i]) {
+			a.note(Add, r.Ref(), SetKeys(r, identity...)...)
+			continue
+		}
+		if merged[i] = overlay(current[i], r); a.Prune && a.earlier[r.Ref()] {
+			merged[i] = r
+		}
+		if !reflect.DeepEqual(merged[i], current[i]) {
 			a.note(Change, r.Ref(), changedKeys(current[i], merged[i])...)
 		}
 	}
@@ -202,6 +208,9 @@ func (a *applier) applyQueue(address AddressSpec, spec QueueSpec, implied Routin
 		Durable:      Or(spec.Durable, before.Durable || !exists),
 		QueueOptions: before.Merge(spec.QueueOptions),
 	}
+	if a.Prune && a.earlier[spec.Ref()] {
+		after.Filter, after.QueueOptions = Or(spec.Filter, ""), spec.QueueOptions
+	}
 	if _, fed := TopicOf(a.virtual, spec.Name); fed && exists {
 		// Its name feeds it, wherever it was bound when it was made.
 		after.Address, after.RoutingType = before.Address, before.RoutingType
@@ -229,7 +238,7 @@ func checkQueueChange(before, after Queue, existed bool) error {
 func (a *applier) putQueue(before, after Queue, existed bool) {
 	ref := Ref{KindQueue, after.Name}
 	if !existed {
-		a.note(Add, ref, append([]string{"address: " + after.Address}, setKeys(after.spec(), "name")...)...)
+		a.note(Add, ref, append([]string{"address: " + after.Address}, SetKeys(after.spec(), "name")...)...)
 	} else if changes := changedKeys(before.spec(), after.spec()); len(changes) > 0 {
 		a.note(Change, ref, changes...)
 	} else if before.AutoCreated {
@@ -244,7 +253,7 @@ func (a *applier) putQueue(before, after Queue, existed bool) {
 func (a *applier) pruneQueues() {
 	for _, q := range sortedValues(a.queues) {
 		switch ref := (Ref{KindQueue, q.Name}); {
-		case q.AutoCreated || !a.dropped(ref): // if auto-created, the declared one is long gone
+		case q.AutoCreated || isStandard(q.Name) || !a.dropped(ref): // if auto-created, the declared one is long gone
 		case a.HoldsMessages != nil && a.HoldsMessages(q.Name):
 			a.keep(ref, "it holds messages")
 		default:
@@ -262,7 +271,7 @@ func (a *applier) pruneAddresses() {
 	}
 	for _, address := range sortedValues(a.addresses) {
 		switch ref := (Ref{KindAddress, address.Name}); {
-		case address.AutoCreated || !a.dropped(ref):
+		case address.AutoCreated || isStandard(address.Name) || !a.dropped(ref):
 		case inUse[address.Name]:
 			a.keep(ref, "it still has queues")
 		default:
@@ -270,6 +279,12 @@ func (a *applier) pruneAddresses() {
 			a.note(Remove, ref)
 		}
 	}
+}
+
+// isStandard reports whether every cluster starts with an address and queue of
+// this name. A document that mentions them does not come to own them.
+func isStandard(name string) bool {
+	return name == DefaultDeadLetterAddress || name == DefaultExpiryAddress
 }
 
 // keep spares a thing from pruning, and leaves it on record for the next time.

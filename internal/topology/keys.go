@@ -63,8 +63,8 @@ func changedKeys[T any](before, after T) []string {
 	return changes
 }
 
-// setKeys describes each key that is set, but for those named.
-func setKeys[T any](thing T, except ...string) []string {
+// SetKeys describes each key that is set, but for those named.
+func SetKeys[T any](thing T, except ...string) []string {
 	var described []string
 	for _, key := range keysOf(&thing) {
 		if !key.Value.IsZero() && !slices.Contains(except, key.Name) {

@@ -15,9 +15,9 @@ const (
 	maxGroupBuckets = 1 << 20
 	// maxDuration keeps a time plus a delay far from overflow.
 	maxDuration = 100 * 365 * 24 * time.Hour
-	// maxRules caps each list of rules, since they are stored as a whole and
+	// MaxRules caps each list of rules, since they are stored as a whole and
 	// every queue's name is compared with every virtual topic.
-	maxRules = 4096
+	MaxRules = 4096
 	// maxPrefixes caps the prefixes of each type, which every address is compared with.
 	maxPrefixes = 32
 	// maxForwards caps the sends that one message can become through composites

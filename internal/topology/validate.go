@@ -174,8 +174,8 @@ func validateEach[R rule](list []R) error {
 	for i, r := range list {
 		err := r.validate()
 		switch {
-		case i >= maxRules:
-			err = fmt.Errorf("there may be at most %d of its kind; use patterns", maxRules)
+		case i >= MaxRules:
+			err = fmt.Errorf("there may be at most %d of its kind; use patterns", MaxRules)
 		case seen[r.Ref()]:
 			err = errDeclaredTwice
 		}

@@ -12,6 +12,7 @@
 package selector
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -61,6 +62,9 @@ func TrimPrefixes(text string) string {
 func Parse(text string) (*Expr, error) {
 	if len(text) > topology.MaxFilterBytes {
 		return nil, fmt.Errorf("it is %d bytes long, and the limit is %d", len(text), topology.MaxFilterBytes)
+	}
+	if !utf8.ValidString(text) {
+		return nil, errors.New("it is not valid UTF-8")
 	}
 	d, body := cutPrefixes(text)
 	p := &parser{text: text, offset: len(text) - len(body), dialect: d}

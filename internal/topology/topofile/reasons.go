@@ -1,0 +1,76 @@
+package topofile
+
+import (
+	"path"
+	"strings"
+)
+
+// reason says why some elements or attributes are not carried over.
+type reason struct {
+	verdict Verdict
+	detail  string
+	names   string // patterns for path.Match, separated by spaces
+}
+
+const (
+	whyStorage  = "each node keeps its own journal, and backlogs always live on disk"
+	whyCluster  = "every queue is replicated and served by every node"
+	whyListener = "listeners and TLS are flags of pontoon serve"
+	whyJVM      = "it tunes or observes the Java broker"
+	whyIdentity = "a node's name is a flag of pontoon serve"
+	whyAccess   = "access rules and plugins are not converted; nothing they forbid is enforced"
+	whyLinks    = "links to other brokers are not converted"
+)
+
+// The first entry that matches a name applies.
+var reasons = map[Format][]reason{
+	Artemis: {
+		{NotSupported, "only max-size, in bytes, limits an address", "max-size-messages page-limit-messages global-max-* max-size-bytes-reject-threshold"},
+		{NotNeeded, whyStorage, "persist* journal-* paging-directory page-* *-page-* read-whole-page purge-page-folders prefetch-page-* " +
+			"*-directory create-*-dir store disk-* max-disk-usage min-disk-free large-message-sync max-redelivery-records log-journal-write-rate"},
+		{NotNeeded, whyCluster, "cluster-* ha-policy broadcast-groups discovery-groups connectors redistribution-delay grouping-handler " +
+			"network-check-* connection-routers lock-coordinators"},
+		{NotNeeded, whyJVM, "critical-analyzer* *thread-pool-max-size jmx-* message-counter-* memory-* server-dump-interval metrics* enable-metrics " +
+			"graceful-shutdown-* *-scan-period *-thread-priority configuration-file-refresh-period connection-ttl-* async-connection-execution-enabled " +
+			"management-browse-page-size management-message-attribute-size-limit default-consumer-window-size initial-queue-buffer-size " +
+			"*mask-password password-codec system-property-prefix routing-name"},
+		{NotNeeded, whyIdentity, "name"},
+		{NotNeeded, "apply --prune removes what a file no longer declares", "config-delete-*"},
+		{NotNeeded, "an address without queues costs next to nothing, and stays", "auto-delete-addresses*"},
+		{NotSupported, whyAccess, "security-* *-plugins *-interceptors resource-limit-settings *-validated-user *-cache-size"},
+		{NotSupported, whyLinks, "bridges federations broker-connections"},
+		{NotSupported, "dead and expired messages go to the queues that their address has", "auto-create-*-resources *-queue-prefix *-queue-suffix"},
+		{NotSupported, "messages are forwarded unchanged", "transformer*"},
+		{NotSupported, "declare these under <addresses>", "jms"},
+		{NotSupported, "Pontoon has no such feature", "slow-consumer-* *ring-size retroactive-* *consumers-before-dispatch *delay-before-dispatch " +
+			"*group-first-key *group-rebalance-pause-dispatch min-expiry-delay max-expiry-delay no-expiry redelivery-collision-avoidance-factor " +
+			"default-queue-routing-type auto-*-jms-* enabled user management-* transaction-timeout* enable-ingress-timestamp literal-match-markers"},
+	},
+	Classic: {
+		{NotNeeded, whyStorage, "persist* *Directory* systemUsage *Store deleteAllMessagesOnStartup"},
+		{NotNeeded, whyCluster, "networkConnector* local"},
+		{NotNeeded, whyListener, "transportConnector* sslContext"},
+		{NotNeeded, whyJVM, "managementContext useJmx shutdownHooks useShutdownHook bean import property-placeholder start ioExceptionHandler"},
+		{NotNeeded, whyIdentity, "brokerName brokerId id"},
+		{NotNeeded, "scheduled delivery is always on", "schedulerSupport"},
+		{NotNeeded, "the built-in virtual topic always applies", "useVirtualTopics"},
+		{NotNeeded, "the copies are always written at the same time", "concurrentSend transactedSend"},
+		{NotSupported, "write policies in a YAML file instead", "destinationPolicy policyMap policyEntr*"},
+		{NotSupported, "set when-full: drop in a policy for the queues instead", "dropOnResourceLimit"},
+		{NotSupported, "messages are forwarded unchanged", "setOriginalDestination copyMessage"},
+		{NotSupported, whyAccess, "plugins"},
+		{NotSupported, whyLinks, "jmsBridgeConnectors proxyConnectors"},
+		{NotSupported, "Pontoon has no such feature", "advisorySupport mirroredQueue useMirroredQueues populateJMSXUserID"},
+	},
+}
+
+func reasonFor(format Format, name string) (why reason, known bool) {
+	for _, r := range reasons[format] {
+		for pattern := range strings.FieldsSeq(r.names) {
+			if ok, _ := path.Match(pattern, name); ok {
+				return r, true
+			}
+		}
+	}
+	return reason{verdict: NotSupported, detail: "Pontoon does not know this setting here"}, false
+}

@@ -1,0 +1,177 @@
+package topofile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	utf16 "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+var (
+	lineEnds         = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+	declaredEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*\sencoding\s*=\s*["']([^"']+)["']`)
+)
+
+// decode returns a file as UTF-8 with plain line ends and no byte-order mark.
+func (r *reader) decode(name string, data []byte) string {
+	at := Position{File: name}
+	if r.bytes += len(data); r.bytes > maxBytes {
+		r.fail(at, "a file and its includes may have at most %d MiB; split it", maxBytes>>20)
+		return ""
+	}
+	from := wideEncoding(data)
+	if from == nil && !utf8.Valid(data) {
+		from = r.narrowEncoding(at, data)
+	}
+	if from != nil {
+		var err error
+		if data, err = from.NewDecoder().Bytes(data); err != nil {
+			r.fail(at, "cannot decode the file (%w); save it as UTF-8", err)
+		}
+	}
+	text := strings.TrimRight(lineEnds.Replace(strings.TrimLeft(string(data), "\ufeff")), "\x1a")
+	if i := strings.IndexFunc(text, func(c rune) bool { return c < ' ' && c != '\n' && c != '\t' }); i >= 0 {
+		at.Line = 1 + strings.Count(text[:i], "\n")
+		r.fail(at, "found the control character %q; a topology is a YAML or XML text file", text[i])
+	}
+	return text
+}
+
+// wideEncoding recognises UTF-16 and UTF-32 by the byte-order mark, or by the
+// zeros in the first character, which in YAML and XML is ASCII.
+func wideEncoding(data []byte) encoding.Encoding {
+	if len(data) < 4 {
+		return nil
+	}
+	switch start := string(data[:2]); {
+	case data[2] == 0 && data[3] == 0:
+		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
+	case start == "\x00\x00":
+		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
+	case start == "\xff\xfe" || data[1] == 0:
+		return utf16.UTF16(utf16.LittleEndian, utf16.IgnoreBOM)
+	case start == "\xfe\xff" || data[0] == 0:
+		return utf16.UTF16(utf16.BigEndian, utf16.IgnoreBOM)
+	}
+	return nil
+}
+
+// narrowEncoding returns the encoding that a file which is not UTF-8 declares.
+// It does not guess, since a wrong guess would declare queues under wrong names.
+func (r *reader) narrowEncoding(at Position, data []byte) encoding.Encoding {
+	if m := declaredEncoding.FindSubmatch(data); m != nil {
+		want := strings.NewReplacer("latin1", "iso88591", "cp125", "windows125").Replace(squeeze(string(m[1])))
+		for _, candidate := range charmap.All {
+			if squeeze(fmt.Sprint(candidate)) == want {
+				return candidate
+			}
+		}
+	}
+	for line := range bytes.Lines(data) {
+		if at.Line++; !utf8.Valid(line) {
+			break
+		}
+	}
+	r.fail(at, "this line is not UTF-8; save the file as UTF-8 or UTF-16")
+	return nil
+}
+
+// squeeze keeps only the letters and digits of a name, in lower case.
+func squeeze(name string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return unicode.ToLower(c)
+		}
+		return -1
+	}, name)
+}
+
+// expand replaces ${VAR} and ${VAR:default} in one value; $${ stands for ${.
+// Working on values, not on the file, means that a variable cannot change the
+// file's structure, and that one in an unused setting need not be set.
+func (r *reader) expand(at Position, value string) string {
+	var out strings.Builder
+	for {
+		before, after, found := strings.Cut(value, "${")
+		if !found {
+			return out.String() + value
+		}
+		if literal, escaped := strings.CutSuffix(before, "$"); escaped {
+			out.WriteString(literal + "${")
+			value = after
+			continue
+		}
+		reference, rest, closed := strings.Cut(after, "}")
+		replacement, err := r.lookUp(reference)
+		if !closed {
+			err = errors.New("this ${ has no closing }; write $${ to mean those characters")
+		}
+		if err != nil {
+			r.fail(at, "%w", err)
+			return ""
+		}
+		out.WriteString(before + replacement)
+		value = rest
+	}
+}
+
+func (r *reader) lookUp(reference string) (string, error) {
+	name, fallback, hasFallback := strings.Cut(reference, ":")
+	if strings.Contains(reference, "${") {
+		return "", errors.New("variables cannot be nested")
+	}
+	if r.LookupEnv != nil {
+		// A Java property such as broker.name cannot be set from a shell.
+		for _, spelling := range []string{name, strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(name))} {
+			if value, ok := r.LookupEnv(spelling); ok {
+				return value, nil
+			}
+		}
+	}
+	if !hasFallback {
+		return "", fmt.Errorf("the variable %s is not set; set it, or give a default as in ${%[1]s:value}", name)
+	}
+	if fallback == "-1" { // "no limit", not the shell's ${VAR:-default}
+		return fallback, nil
+	}
+	return strings.TrimPrefix(fallback, "-"), nil
+}
+
+// nearest returns the known name that a wrong one is probably a slip for.
+func nearest(wrong string, known []string) (string, bool) {
+	best, least := "", 1+min(len(wrong)/4, 2)
+	for _, name := range known {
+		if d := editDistance(squeeze(wrong), squeeze(name)); d < least {
+			best, least = name, d
+		}
+	}
+	return best, best != ""
+}
+
+// editDistance counts insertions, deletions, changes and swaps of neighbours.
+func editDistance(a, b string) int {
+	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range old {
+		old[j] = j
+	}
+	for i := range len(a) {
+		row[0] = i + 1
+		for j := range len(b) {
+			if row[j+1] = min(old[j], old[j+1], row[j]) + 1; a[i] == b[j] {
+				row[j+1] = old[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+		older, old, row = old, row, older
+	}
+	return old[len(b)]
+}
