@@ -119,8 +119,14 @@ func (g *Group) eligible(voters []Replica) bool {
 
 // seek runs while there is no leader, and anyone to ask.
 func (g *Group) seek() {
-	for round := 0; g.keepSeeking(); {
-		g.stand(round)
+	round := 0
+	if g.awaitsFounder() {
+		round = -deferRounds
+	}
+	for g.keepSeeking() {
+		if round >= 0 || !g.awaitsFounder() {
+			g.stand(max(round, 0))
+		}
 		delay := retryDelay
 		if round >= eagerRounds {
 			delay = slowRetryDelay
@@ -143,22 +149,24 @@ func (g *Group) keepSeeking() bool {
 	return g.election.seeking
 }
 
+// awaitsFounder reports whether the group is new, and its preferred leader is
+// another replica whose node is up, though it may not have opened the group yet.
+func (g *Group) awaitsFounder() bool {
+	voters := g.voters()
+	index, _ := g.store.lastEntry()
+	return index == 1 && len(voters) > 0 && voters[0] != g.self && g.host.up(voters[0].Node)
+}
+
 // stand probes, and campaigns if the answers allow it.
 func (g *Group) stand(round int) {
-	term, backed := g.canvass(round)
-	if !backed {
+	if !acquire(g.ctx, g.host.campaigns) {
 		return
 	}
-	select {
-	case g.host.campaigns <- struct{}{}:
-	default:
-		if !acquire(g.ctx, g.host.campaigns) {
-			return
-		}
-		term, backed = g.canvass(round) // the first answers are stale by now
-	}
 	defer func() { <-g.host.campaigns }()
-	if backed && g.beginCampaign(false) {
+	if _, known := g.Leader(); known {
+		return
+	}
+	if term, backed := g.canvass(round); backed && g.beginCampaign(false) {
 		g.campaign(term)
 	}
 }
@@ -178,8 +186,7 @@ func (g *Group) canvass(round int) (term uint64, backed bool) {
 		}
 	}()
 
-	// Only voters ahead in the order are worth waiting for. A new group waits
-	// whole rounds for them, because they may not have opened it yet.
+	// Only voters ahead in the order are worth waiting for.
 	ahead := slices.Clone(voters[:max(0, slices.Index(voters, g.self))])
 	ahead = slices.DeleteFunc(ahead, func(r Replica) bool { return !g.host.up(r.Node) })
 	term, backers := probe.term, 1
@@ -198,8 +205,7 @@ func (g *Group) canvass(round int) (term uint64, backed bool) {
 			backers++
 		}
 	}
-	premature := len(ahead) > 0 && probe.index == 1 && !probe.insists
-	return term, probe.stands && backers > len(voters)/2 && !premature
+	return term, probe.stands && backers > len(voters)/2
 }
 
 func (g *Group) newProbe(voters []Replica, round int) request {

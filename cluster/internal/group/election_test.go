@@ -38,6 +38,22 @@ func TestFailoverTakesAboutOneElectionPerGroup(t *testing.T) {
 	}
 }
 
+func TestColdStartFindsEveryCommit(t *testing.T) {
+	eachStorage(t, func(t *testing.T, id uint64) {
+		c := newCluster(t, 3)
+		c.found(id, c.nodes...)[0].write(10, 10)
+		for _, n := range c.nodes {
+			n.kill()
+		}
+		var r []*replica
+		for _, n := range c.nodes[1:] {
+			n.start()
+			r = append(r, n.open(id, c.nodes...))
+		}
+		c.agree(10, r...)
+	})
+}
+
 func TestLongestLogWinsOverPreference(t *testing.T) {
 	eachStorage(t, func(t *testing.T, id uint64) {
 		c := newCluster(t, 3)

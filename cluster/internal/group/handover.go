@@ -7,8 +7,50 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"pontoon/cluster/internal/peer"
 )
+
+// Abstain, while on, keeps this node from campaigning unless no other voter
+// wins. If it has to lead, it then hands over as soon as it can.
+func (h *Host) Abstain(on bool) { h.abstaining.Store(on) }
+
+// HandOverAll turns Abstain on and gives away every leadership that another
+// voter can take now; the rest follow when one can. It works even if this
+// node's disk has stalled.
+func (h *Host) HandOverAll(ctx context.Context) error {
+	h.Abstain(true)
+	var all errgroup.Group
+	all.SetLimit(maxHandOvers)
+	for _, g := range h.running() {
+		if t := g.leading(); t != nil {
+			all.Go(func() error {
+				if t.handOver(ctx, anyone) != nil {
+					g.tasks.start(t.passOn)
+				}
+				return ctx.Err()
+			})
+		}
+	}
+	return all.Wait()
+}
+
+func anyone(Replica) bool { return true }
+
+// passOn keeps trying to give a leadership away while the host abstains.
+func (t *tenure) passOn() {
+	if t.passingOn.Swap(true) {
+		return
+	}
+	defer t.passingOn.Store(false)
+	g := t.group
+	for g.host.abstaining.Load() && t.sleep(t.ctx, retryDelay) == nil {
+		if g.electable(g.successors(anyone)) && t.handOver(g.ctx, anyone) != nil {
+			_ = t.sleep(t.ctx, slowRetryDelay) // the others may be abstaining too
+		}
+	}
+}
 
 // HandOver passes leadership to the voter on the given node or, given the empty
 // ID, to the one that is furthest along. Proposals wait meanwhile: they are
@@ -60,7 +102,7 @@ func (t *tenure) handOver(ctx context.Context, suitable func(Replica) bool) erro
 	case g.host.abstaining.Load() && g.electable(g.successors(suitable)):
 		// Our own disk may be what is slow. The others can elect without it.
 		t.end()
-		return g.awaitSuccessor(ctx)
+		return nil
 	}
 	return fmt.Errorf("%w: none caught up within %v", ErrNoSuccessor, handOverPause)
 }

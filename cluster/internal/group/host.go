@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"pontoon/cluster/internal/peer"
 	"pontoon/internal/binenc"
 	"pontoon/raftlog"
@@ -260,32 +258,5 @@ func (h *Host) snapshot(g *Group) {
 	defer g.snapshotting.Store(false)
 	if err := g.Snapshot(g.ctx); err != nil && g.ctx.Err() == nil && h.libraryLog.due("snapshot") {
 		h.log.Warn("could not take a snapshot; trying again later", "error", err)
-	}
-}
-
-// Abstain, while on, keeps this node from campaigning unless no other voter
-// wins. If it has to lead, it then hands over as soon as it can.
-func (h *Host) Abstain(on bool) { h.abstaining.Store(on) }
-
-// HandOverAll turns Abstain on and gives away every leadership that another
-// voter can take. It works even if this node's disk has stalled.
-func (h *Host) HandOverAll(ctx context.Context) error {
-	h.Abstain(true)
-	var all errgroup.Group
-	all.SetLimit(maxHandOvers)
-	for _, g := range h.running() {
-		if g.leading() != nil && ctx.Err() == nil {
-			all.Go(func() error {
-				_ = g.HandOver(ctx, "") // short of ctx, it fails only where there is nothing to be done
-				return nil
-			})
-		}
-	}
-	return cmp.Or(all.Wait(), ctx.Err())
-}
-
-func (h *Host) leadershipWon(g *Group) {
-	if h.abstaining.Load() {
-		g.tasks.start(func() { _ = g.HandOver(g.ctx, "") })
 	}
 }

@@ -43,8 +43,8 @@ const (
 
 // Elections.
 const (
-	// maxCampaigns caps a node's elections under way. With no cap, thousands
-	// at once outlast their timeouts and start over.
+	// maxCampaigns caps a node's probes and elections under way. Thousands at
+	// once would outlast their timeouts and start over.
 	maxCampaigns = 64
 	// probeTimeout is how long a silent voter can delay a campaign.
 	probeTimeout = 200 * time.Millisecond
@@ -73,7 +73,7 @@ const (
 	// handOverPause caps each of the waits during which a hand-over holds writes.
 	handOverPause = 500 * time.Millisecond
 	// maxHandOvers caps those that HandOverAll has under way.
-	maxHandOvers = 256
+	maxHandOvers = 1024
 	// currentWindow: a follower that held all that was committed this recently is caught up.
 	currentWindow = time.Second
 )

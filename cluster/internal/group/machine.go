@@ -96,7 +96,9 @@ func (d *driver) lead(t *tenure) {
 		d.applyPending()
 		d.led.Store(t)
 		d.machine.Lead(t.term)
-		d.group.host.leadershipWon(d.group)
+		if d.group.host.abstaining.Load() {
+			d.group.tasks.start(t.passOn)
+		}
 	}
 }
 

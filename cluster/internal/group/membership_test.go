@@ -183,6 +183,18 @@ func TestHandOverAll(t *testing.T) {
 	}
 }
 
+func TestHandOverAllFinishesWhenASuccessorAppears(t *testing.T) {
+	c := newCluster(t, 2)
+	a := c.found(1, c.nodes[0])[0]
+	must(t, a.node.host.HandOverAll(within(t)))
+	a.write(1, 10) // there is nobody to take over
+	b := c.nodes[1].open(1)
+	if err := a.Reconfigure(within(t), selves(c.nodes...)); err != nil && !errors.Is(err, ErrNotLeader) {
+		t.Fatal(err)
+	}
+	c.leader(b).write(1, 10)
+}
+
 func TestAbstainerLeadsOnlyAsLongAsItMust(t *testing.T) {
 	c := newCluster(t, 3)
 	r := c.found(1, c.nodes...)

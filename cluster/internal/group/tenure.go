@@ -24,6 +24,7 @@ type tenure struct {
 	wake  chan struct{}
 
 	flushTimer *time.Timer
+	passingOn  atomic.Bool
 	flushDue   atomic.Bool
 	steering   chan struct{} // held by the one hand-over or reconfiguration under way
 

@@ -31,7 +31,7 @@ type meteredConn struct {
 }
 
 func (c meteredConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+	n, err := c.Conn.Read(p[:min(len(p), 64<<10)])
 	if c.bytes.Add(int64(n)) > c.cutAfter && c.cutAfter > 0 && c.transfers.Load() == 1 {
 		return 0, net.ErrClosed
 	}
