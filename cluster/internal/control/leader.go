@@ -22,7 +22,7 @@ type leadership struct {
 	reign    context.Context
 	abdicate context.CancelFunc
 	requests chan *pending
-	stale    atomic.Bool // the last entry was ignored
+	stale    atomic.Bool // the last entry was ignored, or another leader's
 
 	// balancing is set by a change among the members, and lasts until replicas
 	// and leaders are even. Queues that come and go never set it.

@@ -54,7 +54,7 @@ func (m machine) Apply(entries []group.Entry) {
 			m.fail(err)
 			return
 		}
-		if l := m.leading.Load(); l != nil && effects.Stale {
+		if l := m.leading.Load(); l != nil && (effects.Stale || e.Term != l.term) {
 			l.stale.Store(true)
 		}
 		s, all.Queues, all.All = next, append(all.Queues, effects.Queues...), all.All || effects.All

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 
 	"github.com/hashicorp/raft"
@@ -12,7 +13,6 @@ import (
 	"pontoon/cluster/internal/datadir"
 	"pontoon/cluster/internal/group"
 	"pontoon/cluster/internal/peer"
-	"pontoon/raftlog"
 )
 
 // A Recovery is a stopped node's data directory, opened to make that node a
@@ -73,7 +73,7 @@ func (r *Recovery) replay() error {
 		if err != nil {
 			return err
 		}
-		data, _, err := raftlog.ReadSnapshot(contents)
+		data, err := io.ReadAll(contents)
 		if err != nil {
 			return err
 		}

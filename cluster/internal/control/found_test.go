@@ -1,0 +1,129 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"pontoon/cluster/internal/datadir"
+	"pontoon/cluster/internal/gossip"
+	"pontoon/cluster/internal/peer"
+)
+
+func TestFoundingRules(t *testing.T) {
+	set := func(ids string) (founders []datadir.Founder) {
+		for id := range strings.FieldsSeq(ids) {
+			founders = append(founders, datadir.Founder{Node: peer.ID(id), Name: id[:1]})
+		}
+		return founders
+	}
+	empty := func(id, promised string) gossip.Member {
+		return gossip.Member{ID: peer.ID(id), Name: id[:1], Blob: intent{3, clusterID(set(promised))}.encode()}
+	}
+	nodes := func(m ...gossip.Member) []gossip.Member { return m }
+	a, b, c, abc := empty("a", ""), empty("b", ""), empty("c", ""), "a b c"
+	for name, test := range map[string]struct {
+		sighting
+		want verdict
+		wait string
+	}{
+		"too few":           {sighting: sighting{nodes: nodes(a, b)}, wait: "found 2 (a, b)"},
+		"too many":          {sighting: sighting{nodes: nodes(a, b, c, empty("d", ""))}, wait: "more than --expect 3"},
+		"too many listed":   {sighting: sighting{nodes: nodes(a, b, c), seeds: 5}, wait: "5 addresses"},
+		"names unresolved":  {sighting: sighting{nodes: nodes(a, b, c), patient: true}, wait: "looking for"},
+		"namesakes":         {sighting: sighting{nodes: nodes(a, b, empty("b2", ""))}, wait: `two nodes are named "b"`},
+		"other expectation": {sighting: sighting{nodes: nodes(a, b, gossip.Member{ID: "c", Name: "c", Blob: intent{expect: 5}.encode()})}, wait: "--expect 5"},
+		"exactly":           {sighting: sighting{nodes: nodes(a, b, c)}, want: verdict{promise: set(abc)}},
+		"one yet to agree":  {sighting: sighting{promised: set(abc), nodes: nodes(empty("a", abc), empty("b", abc), c)}, wait: "waiting for c"},
+		"promise holds":     {sighting: sighting{promised: set(abc), nodes: nodes(empty("a", abc), empty("d", ""), empty("e", ""))}, wait: "waiting for b, c"},
+		"all agree":         {sighting: sighting{promised: set(abc), nodes: nodes(empty("a", abc), empty("b", abc), empty("c", abc))}, want: verdict{enter: clusterID(set(abc))}},
+		"founder wiped":     {sighting: sighting{promised: set(abc), nodes: nodes(empty("a", abc), b, empty("c2", ""))}, want: verdict{promise: set("a b c2")}},
+		"a cluster exists":  {sighting: sighting{nodes: nodes(a, b, c, gossip.Member{Cluster: "x"})}, want: verdict{enter: "x"}},
+		"two exist":         {sighting: sighting{nodes: nodes(a, gossip.Member{Cluster: "x"}, gossip.Member{Cluster: "y"})}, wait: "more than one cluster"},
+	} {
+		test.expect = 3
+		got := test.decide()
+		if test.wait != "" && !strings.Contains(fmt.Sprint(got.wait), test.wait) || test.wait == "" && !reflect.DeepEqual(got, test.want) {
+			t.Errorf("%s: got %+v, want %+v %s", name, got, test.want, test.wait)
+		}
+	}
+}
+
+func TestAnyStartOrderGivesOneCluster(t *testing.T) {
+	for _, order := range [][]int{{0, 1, 2}, {2, 0, 1}, {1, 2, 0}} {
+		t.Run(fmt.Sprint(order), func(t *testing.T) {
+			t.Parallel()
+			h := newHarness(t, 3)
+			h.start(order[0], order[1])
+			h.awaitUnready(order[0], "found 2")
+			h.kill(order[0])
+			h.start(order[2], order[0])
+			h.waitReady()
+			for _, n := range h.running() {
+				if s := n.State(); n.mesh.Cluster() != h.nodes[0].mesh.Cluster() || len(s.Voters()) != 3 || s.QueueByName("DLQ") == nil || s.QueueByName("ExpiryQueue") == nil {
+					t.Errorf("%s has cluster %q, voters %v and %d queues", n.name, n.mesh.Cluster(), s.Voters(), s.LastQueueID)
+				}
+			}
+			h.settle(3, nil)
+		})
+	}
+}
+
+func (h *harness) awaitUnready(i int, reason string) {
+	h.t.Helper()
+	h.await(func() error {
+		if err := h.nodes[i].Ready(); !strings.Contains(fmt.Sprint(err), reason) {
+			return errors.Join(fmt.Errorf("node %d should be unready with %q", i, reason), err)
+		}
+		return nil
+	})
+}
+
+func TestLoneNodeKeepsItsIdentityAndQueues(t *testing.T) {
+	h := founded(t, 1)
+	queues := h.declare(0, "q", 3)
+	h.write("kept", queues...)
+	before := h.nodes[0]
+	h.stop(0)
+	h.configure = func(_ int, cfg *Config) { cfg.Name = "renamed" }
+	h.start(0)
+	h.waitReady()
+	h.settle(1, queues, "kept")
+	if n := h.nodes[0]; n.self != before.self || n.name != "n0" || n.Boot() != 2 || n.mesh.Cluster() != before.mesh.Cluster() {
+		t.Errorf("it came back as %s %s, boot %d, in %s", n.name, n.self, n.Boot(), n.mesh.Cluster())
+	}
+}
+
+func TestPeersAreRemembered(t *testing.T) {
+	h := founded(t, 3)
+	addr := h.nodes[1].Addr()
+	h.eventually("node 0 has stored its peers", func() bool { return h.nodes[0].dir.Identity().Peers[h.nodes[1].self] == addr })
+	h.kill(0)
+	h.configure = func(_ int, cfg *Config) { cfg.Join = nil }
+	h.start(0)
+	h.waitReady()
+}
+
+func TestAllAddressesChange(t *testing.T) {
+	h := founded(t, 3)
+	queues := h.declare(0, "q", 3)
+	h.write("kept", queues...)
+	h.kill(0, 1, 2)
+	h.start(2, 1, 0)
+	h.waitReady()
+	h.settle(3, queues, "kept")
+	for _, n := range h.running() {
+		h.eventually("the catalog has the new address", func() bool { return h.nodes[0].State().Member(n.self).Addr == n.Addr() })
+	}
+}
+
+func BenchmarkColdStart(b *testing.B) {
+	for b.Loop() {
+		h := newHarness(b, 3).found()
+		b.StopTimer()
+		h.kill(0, 1, 2)
+		b.StartTimer()
+	}
+}

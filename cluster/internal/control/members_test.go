@@ -1,0 +1,201 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pontoon/cluster/internal/catalog"
+)
+
+func replicasOf(l catalog.Load) int { return l.Replicas }
+func homesOf(l catalog.Load) int    { return l.Homes }
+
+func (h *harness) drain(through, target int, d catalog.Drain) error {
+	n := h.nodes[through]
+	d.Node = n.State().MemberByName(h.config(target).Name).ID
+	_, err := n.Do(h.ctx(), catalog.Request{Drain: &d})
+	return err
+}
+
+func (h *harness) awaitEnd(i int, want error) {
+	h.t.Helper()
+	h.eventually("the node ends", func() bool { return h.nodes[i].Err() != nil })
+	if err := h.nodes[i].Err(); !errors.Is(err, want) {
+		h.t.Fatalf("node %d ended with %v, want %v", i, err, want)
+	}
+	h.kill(i)
+}
+
+func TestGrowth(t *testing.T) {
+	h := founded(t, 1)
+	queues := h.declare(0, "q", 18)
+	h.write("early", queues...)
+	h.must(h.nodes[0].catalog.Load().Snapshot(h.ctx()))
+	for _, newcomers := range [][]int{{1, 2}, {3, 4}} {
+		h.start(newcomers...)
+		h.waitReady()
+		h.awaitEven("replicas", replicasOf)
+		h.awaitEven("leaders", homesOf)
+		h.settle(3, queues, "early")
+	}
+	h.start(5)
+	h.waitReady()
+	if s := h.nodes[5].State(); len(s.Members()) != 6 || len(s.Voters()) != catalog.MaxVoters {
+		t.Errorf("%d members and %d voters", len(s.Members()), len(s.Voters()))
+	}
+	h.write("late", h.declare(5, "r", 1)...)
+}
+
+func TestLeadersReturnAfterARestartAndThenRest(t *testing.T) {
+	h := founded(t, 3)
+	queues := h.declare(0, "q", 10)
+	h.settle(3, nil)
+	for i := range 3 {
+		h.stop(i)
+		h.write("while down", queues...)
+		h.start(i)
+		h.waitReady()
+		h.settle(3, queues, "while down")
+	}
+	h.awaitEven("leaders", homesOf)
+	h.settle(3, nil)
+	index := h.nodes[h.catalogLeader()].State().Index
+	time.Sleep(2 * slowRetry) // long enough for every loop to come round
+	if now := h.nodes[h.catalogLeader()].State().Index; now != index {
+		t.Errorf("an idle catalog went from index %d to %d", index, now)
+	}
+}
+
+func TestWipedNodeNeverVotesOnWhatItForgot(t *testing.T) {
+	const a, b, c = 0, 1, 2
+	h := founded(t, 3)
+	queues := h.declare(a, "q", 3)
+	h.settle(3, nil)
+	h.kill(c)
+	h.write("on a and b", queues...)
+	h.declare(a, "unknown to c", 1)
+	oldB := h.nodes[b].self
+	h.wipe(b)
+	h.kill(a)
+
+	h.start(b, c)
+	ctx, cancel := context.WithTimeout(h.ctx(), absentAfter+time.Second)
+	defer cancel()
+	if _, err := h.nodes[c].Current(ctx); err == nil || h.nodes[b].Ready() == nil || h.nodes[c].Ready() == nil {
+		t.Fatal("b and c went on without a")
+	}
+	h.start(a)
+	h.waitReady()
+	h.settle(3, queues, "on a and b")
+	if s := h.nodes[c].State(); !s.Removed(oldB) || len(s.Voters()) != 3 || s.QueueByName("unknown to c0") == nil {
+		t.Errorf("voters %v, old b removed: %t", s.Voters(), s.Removed(oldB))
+	}
+}
+
+func TestEveryNodeIsReplacedInTurn(t *testing.T) {
+	h := founded(t, 3)
+	queues := h.declare(0, "q", 6)
+	h.write("kept", queues...)
+	for i := range 3 {
+		h.wipe(i)
+		h.start(i)
+		h.waitReady()
+		h.settle(3, queues, "kept")
+	}
+}
+
+func TestNamesakeOfARunningMemberWaits(t *testing.T) {
+	h := founded(t, 3)
+	h.configure = func(i int, cfg *Config) {
+		if i == 3 {
+			cfg.Name = "n2"
+		}
+	}
+	h.start(3)
+	h.awaitUnready(3, `a member named "n2" is running`)
+	h.kill(2)
+	h.waitReady()
+	h.start(2)
+	h.awaitEnd(2, catalog.ErrRemoved)
+}
+
+func TestDrainAndRemove(t *testing.T) {
+	h := founded(t, 3)
+	queues := h.declare(0, "q", 7)
+	h.write("kept", queues...)
+	drained := h.nodes[0].self
+
+	h.must(h.drain(1, 0, catalog.Drain{Draining: true}))
+	h.eventually("node 0 leads nothing", func() bool { return h.nodes[0].Counters().Led == 0 })
+	h.settle(3, queues, "kept")
+	h.start(3)
+	h.eventually("node 0 holds nothing", func() bool { return h.nodes[0].State().Load(drained).Replicas == 0 })
+	h.settle(3, queues, "kept")
+
+	h.must(h.drain(0, 0, catalog.Drain{Leaving: true}))
+	h.awaitEnd(0, catalog.ErrRemoved)
+
+	h.kill(3)
+	h.eventually("node 3 is down", func() bool { return len(h.nodes[1].Conditions()) == 2 })
+	if err := h.drain(1, 2, catalog.Drain{Leaving: true}); !errors.Is(err, catalog.ErrRefused) || !strings.Contains(err.Error(), "majority") {
+		t.Fatalf("removing a node while another is down: %v", err)
+	}
+	h.must(h.drain(1, 3, catalog.Drain{Leaving: true}))
+	h.settle(2, queues, "kept")
+
+	leader := h.catalogLeader()
+	other := 3 - leader
+	h.must(h.drain(other, leader, catalog.Drain{Leaving: true}))
+	h.awaitEnd(leader, catalog.ErrRemoved)
+	h.settle(1, queues, "kept")
+	h.write("alone", h.declare(other, "r", 1)...)
+	if err := h.drain(other, other, catalog.Drain{Leaving: true}); !errors.Is(err, catalog.ErrRefused) {
+		t.Fatalf("removing the last node: %v", err)
+	}
+}
+
+func TestRecover(t *testing.T) {
+	h := founded(t, 3)
+	queues := h.declare(0, "q", 2)
+	h.write("kept", queues...)
+	h.must(h.nodes[0].catalog.Load().Snapshot(h.ctx()))
+	single := addQueue("elsewhere")
+	single.AddQueue.Queue.Replicas = new(1)
+	h.must(h.drain(1, 0, catalog.Drain{Draining: true}))
+	_, err := h.nodes[1].Do(h.ctx(), single)
+	h.must(err)
+	h.eventually("node 0 has it all", func() bool {
+		n := h.nodes[0]
+		return n.State().QueueByName("elsewhere") != nil && !slices.ContainsFunc([]uint64{1, 2}, func(id uint64) bool { return n.book(id) == nil }) &&
+			!slices.ContainsFunc(queues, func(id uint64) bool { return n.book(id) == nil || !n.book(id).has("kept") })
+	})
+	if _, err := OpenRecovery(h.dataDir(0)); err == nil {
+		t.Fatal("the directory of a running node was opened")
+	}
+	h.kill(0, 1, 2)
+
+	r, err := OpenRecovery(h.dataDir(0))
+	h.must(err)
+	if !slices.Equal(r.Dropped, []string{"n1", "n2"}) || !slices.Equal(r.Lost, []string{"elsewhere"}) || len(r.Kept) != 4 {
+		t.Errorf("dropped %v, kept %v, lost %v", r.Dropped, r.Kept, r.Lost)
+	}
+	h.must(errors.Join(r.Run(), r.Close()))
+	h.start(0)
+	h.waitReady()
+	h.settle(1, queues, "kept")
+	elsewhere := h.nodes[0].State().QueueByName("elsewhere").ID
+	h.write("anew", elsewhere)
+	h.must(h.nodes[0].DropQueue(h.ctx(), elsewhere))
+
+	h.start(1)
+	h.awaitUnready(1, "majority")
+	h.wipe(1)
+	h.wipe(2)
+	h.start(1, 2)
+	h.waitReady()
+	h.settle(3, queues, "kept")
+}
