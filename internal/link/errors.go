@@ -1,0 +1,44 @@
+package link
+
+import (
+	"context"
+	"errors"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+)
+
+// CondFailed is the condition that Artemis gives when no standard one fits.
+const CondFailed amqp.Symbol = "failed"
+
+// Undecided reports whether err leaves open if the cluster did, or will still
+// do, what was asked. A refusal could then be a lie, so the only honest answer
+// is to close the connection with Forced.
+func Undecided(err error) bool {
+	return errors.Is(err, cluster.ErrOutcomeUnknown) || errors.Is(err, cluster.ErrClosed) ||
+		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// Forced returns the error that sends a client on to another node.
+func Forced(err error) *amqp.Error {
+	return amqp.Errorf(amqp.CondConnectionForced, "this node got no answer from the cluster (%v); reconnect, to another node if possible", err)
+}
+
+// AsError returns the *amqp.Error in err, or else err's text under a condition.
+func AsError(err error, otherwise amqp.Symbol) *amqp.Error {
+	if e, ok := errors.AsType[*amqp.Error](err); ok {
+		return e
+	}
+	return &amqp.Error{Condition: otherwise, Description: err.Error()}
+}
+
+// rejection says why a message for an address was not taken.
+func rejection(err error, address string) *amqp.Error {
+	switch {
+	case errors.Is(err, cluster.ErrFull):
+		return amqp.Errorf(amqp.CondResourceLimitExceeded, "AMQ229102: Address \"%s\" is full.", address)
+	case errors.Is(err, cluster.ErrNotFound):
+		return AsError(err, amqp.CondNotFound)
+	}
+	return AsError(err, CondFailed)
+}

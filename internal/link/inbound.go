@@ -1,0 +1,308 @@
+package link
+
+import (
+	"context"
+	"sync"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/routing"
+)
+
+// Router says where the messages of one link go. Its calls never overlap. An
+// error rejects that message; an *amqp.Error is passed on as it is.
+type Router interface {
+	// Route answers at once, or says that the message is not ready to go.
+	Route(m *amqp.Message) (to routing.Destination, ready bool, err error)
+	// Prepare does the slow work for a message that was not ready, while later
+	// ones wait behind it. It may replace m with another message to publish
+	// instead. The zero Destination accepts the message and publishes nothing.
+	Prepare(ctx context.Context, m *amqp.Message) (routing.Destination, error)
+}
+
+// InboundConfig describes a link that brings messages.
+type InboundConfig struct {
+	Origin string              // the sender's container id, for no-local
+	Fixed  routing.Destination // zero if each message names its own
+	Router Router
+	Ended  Ended // optional
+}
+
+// Inbound publishes the messages of one link in order, and answers each once
+// the cluster has.
+type Inbound struct {
+	scope     *Scope
+	receiver  *amqp.Receiver
+	publisher *cluster.Publisher
+	router    Router
+	ended     Ended
+	preparer  sync.WaitGroup
+
+	mu          sync.Mutex // never held across a call to the publisher or the router
+	sends       []*send    // by tag, in use or not
+	free        []*send
+	unconfirmed int
+	window      window
+	holding     bool    // the preparer has the router, and new messages join held
+	held        []*send // in order
+	started     bool
+	idle        chan struct{} // made when the link ends, closed when nothing is unconfirmed
+}
+
+// send is a message between its arrival and its outcome. It is reused.
+type send struct {
+	message amqp.Message
+	tag     uint64
+	inUse   bool
+	id      uint32
+	settled bool
+	hold    amqp.Hold
+	txn     *transaction
+	address string
+}
+
+// NewInbound returns the handler for a receiver. Accept or Start comes next.
+func (s *Scope) NewInbound(cfg InboundConfig) *Inbound {
+	in := &Inbound{scope: s, router: cfg.Router, ended: cfg.Ended}
+	in.publisher = s.cluster.NewPublisher(cfg.Origin, cfg.Fixed, (*confirmer)(in))
+	return in
+}
+
+// Accept answers the peer's attach and grants the first credit, if there is room.
+func (in *Inbound) Accept(r *amqp.Receiver, reply amqp.Attach) {
+	in.receiver = r
+	r.Accept(reply, in)
+	in.Start(r)
+}
+
+// Start is Accept for a link that we attached: call it when the peer has answered.
+func (in *Inbound) Start(r *amqp.Receiver) {
+	in.mu.Lock()
+	if in.receiver == nil {
+		in.receiver = r
+	}
+	in.started = true
+	in.mu.Unlock()
+	in.grantCredit()
+}
+
+// Deliver implements amqp.ReceiverHandler.
+func (in *Inbound) Deliver(d amqp.Delivery) {
+	in.mu.Lock()
+	s := in.newSend(d)
+	err := in.read(s, d)
+	behind := in.holding && err == nil
+	if behind {
+		in.held = append(in.held, s)
+	}
+	in.mu.Unlock()
+	switch {
+	case err != nil:
+		in.finish([]uint64{s.tag}, err)
+	case !behind && !in.route(s):
+		in.mu.Lock()
+		in.holding, in.held = true, append(in.held, s)
+		in.mu.Unlock()
+		in.preparer.Go(in.prepareHeld)
+	}
+}
+
+func (in *Inbound) newSend(d amqp.Delivery) *send {
+	var s *send
+	if last := len(in.free) - 1; last >= 0 {
+		s, in.free = in.free[last], in.free[:last]
+	} else {
+		s = &send{tag: uint64(len(in.sends))}
+		in.sends = append(in.sends, s)
+	}
+	s.inUse, s.id, s.settled, s.hold = true, d.ID, d.Settled, d.Hold
+	in.unconfirmed++
+	in.window.observe(len(d.Payload))
+	return s
+}
+
+func (in *Inbound) read(s *send, d amqp.Delivery) (err error) {
+	if d.TxnID != "" {
+		if s.txn, err = in.scope.transaction(d.TxnID); err != nil {
+			return err
+		}
+		s.txn.sends.Add(1)
+	}
+	if d.Format != 0 {
+		return amqp.Errorf(amqp.CondNotImplemented, "message format %#x is not supported; send standard AMQP messages (format 0)", d.Format)
+	}
+	return s.message.Parse(d.Payload)
+}
+
+// route sends s on its way, unless it must be prepared first.
+func (in *Inbound) route(s *send) bool {
+	to, ready, err := in.router.Route(&s.message)
+	if !ready && err == nil {
+		return false
+	}
+	in.publish(s, to, err)
+	return true
+}
+
+func (in *Inbound) publish(s *send, to routing.Destination, err error) {
+	if err != nil || to.Address == "" {
+		in.finish([]uint64{s.tag}, err)
+		return
+	}
+	var txn *cluster.Txn
+	if s.txn != nil {
+		txn = s.txn.txn
+	}
+	s.address = to.Address
+	in.publisher.Publish(&s.message, to, txn, s.tag)
+}
+
+// prepareHeld works through the held messages, then gives the router back to Deliver.
+func (in *Inbound) prepareHeld() {
+	for s := in.nextHeld(); s != nil; s = in.nextHeld() {
+		if !in.route(s) {
+			in.scope.run(func(ctx context.Context) {
+				to, err := in.router.Prepare(ctx, &s.message)
+				in.publish(s, to, err)
+			})
+		}
+	}
+}
+
+func (in *Inbound) nextHeld() *send {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.held) == 0 {
+		in.holding, in.held = false, nil
+		return nil
+	}
+	s := in.held[0]
+	in.held = in.held[1:]
+	return s
+}
+
+// finish gives the sends their outcome.
+func (in *Inbound) finish(tags []uint64, err error) {
+	in.mu.Lock()
+	undecided := err != nil && Undecided(err)
+	if undecided {
+		in.receiver.Conn().Close(Forced(err))
+		in.dropHeld(err) // they must not overtake a message that the client will send again
+	}
+	for _, tag := range tags {
+		if s := in.sends[tag]; s.inUse {
+			if !undecided {
+				in.answer(s, err)
+			}
+			in.release(s, err)
+			in.recycle(s)
+		}
+	}
+	in.mu.Unlock()
+	in.grantCredit()
+}
+
+func (in *Inbound) answer(s *send, err error) {
+	state := amqp.State{Kind: amqp.Accepted}
+	if err != nil {
+		state = amqp.State{Kind: amqp.Rejected, Error: rejection(err, s.address)}
+	}
+	if s.txn != nil {
+		state.TxnID = s.txn.id
+	}
+	if !s.settled {
+		in.receiver.Settle(s.id, state)
+	} else if err != nil {
+		in.scope.log.Debug("dropped a presettled message", "cause", state.Error)
+	}
+}
+
+// release ends the wait of everything that depends on s.
+func (in *Inbound) release(s *send, err error) {
+	s.inUse = false
+	s.hold.Release()
+	if s.txn != nil {
+		s.txn.finishSend(err, s.address)
+	}
+	if in.unconfirmed--; in.unconfirmed == 0 && in.idle != nil {
+		close(in.idle)
+	}
+}
+
+// recycle is only for a send whose message the cluster has finished reading.
+func (in *Inbound) recycle(s *send) {
+	*s = send{tag: s.tag}
+	in.free = append(in.free, s)
+}
+
+func (in *Inbound) dropHeld(cause error) {
+	for _, s := range in.held {
+		in.release(s, cause)
+	}
+	in.held = nil
+}
+
+func (in *Inbound) grantCredit() {
+	if !in.publisher.HasRoom() {
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.started || in.idle != nil {
+		return
+	}
+	if credit, ok := in.window.grant(int(in.receiver.Credit()), in.unconfirmed); ok {
+		in.receiver.SetCredit(uint32(credit))
+	}
+}
+
+// Drained implements amqp.ReceiverHandler. An Inbound asks for no drain.
+func (in *Inbound) Drained() {}
+
+// Detached implements amqp.ReceiverHandler. The answer waits for every message
+// of the link, which is all the assurance that a presettling sender gets.
+func (in *Inbound) Detached(e amqp.Ending, done func()) {
+	in.mu.Lock()
+	in.idle = make(chan struct{})
+	if in.unconfirmed == 0 {
+		close(in.idle)
+	}
+	in.mu.Unlock()
+	in.scope.goDetach(func(ctx context.Context) {
+		defer done()
+		select {
+		case <-in.idle:
+		case <-ctx.Done():
+		}
+		in.stop(ctx.Err())
+		if in.ended != nil {
+			in.ended(ctx, e)
+		}
+	})
+}
+
+// stop gives up on whatever is still unconfirmed.
+func (in *Inbound) stop(cause error) {
+	in.mu.Lock()
+	if in.unconfirmed > 0 {
+		in.receiver.Conn().Close(Forced(cause))
+		in.dropHeld(cause)
+	}
+	in.mu.Unlock()
+	in.preparer.Wait()
+	in.publisher.Close()
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, s := range in.sends {
+		if s.inUse {
+			in.release(s, cause)
+		}
+	}
+}
+
+// confirmer is an Inbound as the cluster sees it.
+type confirmer Inbound
+
+func (c *confirmer) Confirm(tags []uint64, err error) { (*Inbound)(c).finish(tags, err) }
+func (c *confirmer) Room()                            { (*Inbound)(c).grantCredit() }

@@ -1,0 +1,27 @@
+package link
+
+import "time"
+
+const (
+	// taskTimeout bounds one wait for the cluster: an attach, an auto-creation, a
+	// commit, the end of a link. It outlasts several elections in a row.
+	taskTimeout = 30 * time.Second
+
+	// A sender's window is its credit plus its unconfirmed messages. Credit cannot
+	// be taken back, so it is sized to hold about windowBytes of messages like the
+	// recent ones. maxWindow keeps a queue's commit pipeline full with small
+	// messages; firstWindow applies until a message has shown its size.
+	windowBytes = 8 << 20
+	minWindow   = 2
+	firstWindow = 200
+	maxWindow   = 4096
+
+	// maxCredit is as good as unlimited, and fits an int on any platform.
+	maxCredit = 1<<31 - 1
+
+	// maxTransactions caps the open transactions of one connection. Further
+	// declares are rejected with amqp:resource-limit-exceeded.
+	maxTransactions = 1024
+	// coordinatorCredit caps the unanswered requests of a coordinator link.
+	coordinatorCredit = 1000
+)

@@ -1,0 +1,222 @@
+package node
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	"pontoon/internal/amqp"
+)
+
+func TestOpenDescribesTheCluster(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	client := dialRaw(t, a, amqp.Open{})
+	open := await(t, "the open", client.opened)
+	equal(t, "capabilities", fmt.Sprint(open.OfferedCapabilities), "[sole-connection-for-container DELAYED_DELIVERY SHARED-SUBS ANONYMOUS-RELAY]")
+	var others []string
+	for _, entry := range open.Properties.Get("failover-server-list").(amqp.List) {
+		server := entry.(amqp.Map)
+		others = append(others, fmt.Sprint(server.Get("scheme"), "://",
+			net.JoinHostPort(server.Get("network-host").(string), fmt.Sprint(server.Get("port").(int32)))))
+	}
+	equal(t, "failover servers", fmt.Sprint(others), fmt.Sprint([]string{b.AMQPURL(), c.AMQPURL()}))
+
+	answer := client.sender(amqp.Attach{Target: &amqp.Target{}, DesiredCapabilities: []amqp.Symbol{"DELAYED_DELIVERY"}}).answer()
+	equal(t, "the link's capabilities", fmt.Sprint(answer.OfferedCapabilities), "[DELAYED_DELIVERY]")
+	equal(t, "the empty source is echoed", answer.Source != nil, true)
+}
+
+func TestMessageArrivesAsSent(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	s, r := dialRaw(t, a, amqp.Open{}).to(queue), dialRaw(t, b, amqp.Open{}).from(queue, 10)
+	for _, m := range []amqp.Builder{
+		{Value: amqp.List{amqp.Char('x'), amqp.Decimal32{1, 2, 3, 4}}},
+		{Data: bytes.Repeat([]byte("large"), 1<<20), Properties: amqp.Properties{MessageID: amqp.UUID{1}}},
+		{
+			Header: &amqp.Header{Durable: true, Priority: 7}, Annotations: amqp.Map{{Key: amqp.Symbol("x-opt-routing-type")}},
+			Properties: amqp.Properties{MessageID: uint64(7), UserID: []byte{0xff, 0}, To: "elsewhere", Subject: "s", ReplyTo: "r", CreationTime: 5},
+		},
+	} {
+		want := m.Bytes()
+		m.DeliveryAnnotations = amqp.Map{{Key: amqp.Symbol("x-one-hop"), Value: true}}
+		s.post(amqp.Outgoing{Body: m.Bytes()})
+		equal(t, "outcome", s.outcome().Kind, amqp.Accepted)
+		equal(t, "the bytes are the same", bytes.Equal(await(t, "the message", r.deliveries).Payload, want), true)
+	}
+}
+
+func TestMalformedMessageIsRejectedAlone(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	queue, c := unique(t), dialRaw(t, a, amqp.Open{})
+	s := c.to(queue)
+	s.post(amqp.Outgoing{Body: []byte("not AMQP")})
+	equal(t, "condition", s.outcome().Error.Condition, amqp.CondDecodeError)
+	equal(t, "outcome", s.send("fine", "").Kind, amqp.Accepted)
+	c.from(queue, 1).expect("fine")
+	failsWith(t, c.sender(amqp.Attach{}).refusal(), "needs a target")
+}
+
+func TestOutcomesAndDeliveryCounts(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	queue := unique(t)
+	connect(t, a).sender(queue).send("1", "2")
+	r := connect(t, b).receiverWith(queue, goamqp.ReceiverOptions{Credit: -1})
+	// fetch waits out the return of the last message, which credit could overtake.
+	fetch := func(body string, count uint32) *goamqp.Message {
+		t.Helper()
+		eventually(t, "nothing is in flight", func() bool { return status(t, a, queue).InFlight == 0 })
+		ok(t, r.IssueCredit(1))
+		m := r.next(body)
+		equal(t, "delivery count", m.Header.DeliveryCount, count)
+		return m
+	}
+	ok(t, r.ReleaseMessage(within(t), fetch("1", 0)))
+	r.modify(fetch("1", 0), false, false)
+	r.modify(fetch("1", 0), true, false)
+	r.modify(fetch("1", 1), true, true)
+	r.modify(fetch("2", 0), false, true)
+
+	other := connect(t, c).receiver(queue)
+	equal(t, "delivery count", other.next("1").Header.DeliveryCount, 2)
+	equal(t, "delivery count", other.next("2").Header.DeliveryCount, 0)
+}
+
+func TestHeldMessagesReturnInOrder(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	queue := unique(t)
+	connect(t, a).sender(queue).send("1", "2", "3", "4")
+	clean := connect(t, b).receiver(queue)
+	clean.next("1")
+	clean.expect("2")
+	clean.close()
+
+	lost := dialRaw(t, c, amqp.Open{})
+	r := lost.from(queue, 10)
+	for _, body := range []string{"1", "3", "4"} {
+		_, count := r.next(body)
+		equal(t, "delivery count after a detach", count, 0)
+	}
+	ok(t, lost.sock.Close())
+
+	last := connect(t, a).receiver(queue)
+	for _, body := range []string{"1", "3", "4"} {
+		equal(t, "delivery count after a lost connection", last.next(body).Header.DeliveryCount, 1)
+	}
+}
+
+func TestCreditAndDrain(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	r := dialRaw(t, b, amqp.Open{}).from(queue, 0)
+	r.answer()
+	equal(t, "messages from an empty queue", r.drain(10), 0)
+	connect(t, a).sender(queue).send(numbered(5)...)
+
+	r.receiver.SetCredit(2)
+	r.next("0")
+	r.next("1")
+	equal(t, "messages left after a credit of 2", status(t, a, queue).Ready, 3)
+	equal(t, "messages of a drain that uses its credit", r.drain(1), 1)
+	r.next("2")
+	equal(t, "messages of a drain that does not", r.drain(10), 2)
+	equal(t, "credit after the drain", r.receiver.Credit(), 0)
+}
+
+func TestSettleModes(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	settled := goamqp.SenderSettleModeSettled.Ptr()
+	for name, options := range map[string]goamqp.ReceiverOptions{
+		"presettled": {RequestedSenderSettleMode: settled},
+		"unsettled":  {RequestedSenderSettleMode: goamqp.SenderSettleModeUnsettled.Ptr()},
+		"second":     {SettlementMode: goamqp.ReceiverSettleModeSecond.Ptr()},
+	} {
+		queue, bodies := unique(t), numbered(firstWindowAndMore)
+		if name == "second" {
+			bodies = bodies[:3] // go-amqp waits for each settlement
+		}
+		s := connect(t, a).senderWith(queue, goamqp.SenderOptions{SettlementMode: settled})
+		s.send(bodies...)
+		ok(t, s.Close(within(t)))
+		equal(t, "messages stored when the detach is answered", status(t, b, queue).Ready, len(bodies))
+
+		r := connect(t, b).receiverWith(queue, options)
+		r.expect(bodies...)
+		r.close()
+		after := status(t, a, queue)
+		equal(t, name+": messages left when the detach is answered", after.Ready+after.InFlight, 0)
+	}
+}
+
+// firstWindowAndMore is enough messages to need fresh credit in both directions.
+const firstWindowAndMore = 500
+
+func TestPresettledMessageTooLargeForItsConsumerStays(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	queue, body := unique(t), string(bytes.Repeat([]byte("x"), 1000))
+	connect(t, a).sender(queue).send(body)
+	small := dialRaw(t, a, amqp.Open{}).receiver(amqp.Attach{
+		Source: &amqp.Source{Address: queue}, SenderSettleMode: amqp.SenderSettled, MaxMessageSize: 100,
+	}, 1)
+	failsWith(t, small.refusal(), string(amqp.CondMessageSizeExceeded))
+	connect(t, a).receiver(queue).expect(body)
+}
+
+func TestBrowsingLeavesMessages(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	connect(t, a).sender(queue).send("1", "2")
+	for _, mode := range []amqp.SenderSettleMode{amqp.SenderSettled, amqp.SenderMixed} {
+		c := dialRaw(t, b, amqp.Open{})
+		r := c.receiver(amqp.Attach{Source: &amqp.Source{Address: queue, DistributionMode: "copy"}, SenderSettleMode: mode}, 0)
+		equal(t, "messages browsed", r.drain(10), 2)
+		r.expect("1", "2")
+		c.leave()
+	}
+	connect(t, a).receiver(queue).expect("1", "2")
+}
+
+func TestSelectorLeavesOtherMessagesInTheQueue(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	connect(t, a).sender(queue).put(
+		text("plain"),
+		text("red", property("color", "red")),
+		text("transient", func(m *goamqp.Message) { m.Header.Durable = false }),
+		text("mortal", func(m *goamqp.Message) { m.Header.TTL = 10 * patience }),
+		text("dated", func(m *goamqp.Message) { m.Properties.CreationTime = new(time.UnixMilli(5)) }),
+		text("urgent", func(m *goamqp.Message) { m.Header.Priority = 9 }),
+	)
+	c := connect(t, b)
+	for selector, body := range map[string]string{
+		"color = 'red'": "red", "AMQDurable = 'NON_DURABLE'": "transient", "AMQExpiration > 0": "mortal",
+		"AMQTimestamp = 5": "dated", "AMQPriority = 9": "urgent",
+	} {
+		c.selecting(queue, selector).expect(body)
+	}
+	c.receiver(queue).expect("plain")
+}
+
+func TestConsumerPriority(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	for _, byProperty := range []bool{true, false} {
+		queue := unique(t)
+		s, low := connect(t, a).sender(queue), connect(t, b).receiver(queue)
+		address, options := queue+"?consumer-priority=5", goamqp.ReceiverOptions{}
+		if byProperty {
+			address, options.Properties = queue, map[string]any{"priority": int32(5)}
+		}
+		high := connect(t, c).receiverWith(address, options)
+		eventually(t, "the second consumer has credit", func() bool {
+			s.send("probe")
+			return len(share(t, 1, low, high)[1]) == 1
+		})
+		s.send(numbered(4)...)
+		equal(t, "all go to the higher priority", slices.Equal(share(t, 4, low, high)[1], numbered(4)), true)
+	}
+}

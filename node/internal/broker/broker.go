@@ -1,0 +1,190 @@
+// Package broker owns what a client's open and attach mean: who may connect,
+// which queue a source names, where a target's messages go, and what is created
+// and deleted on the way. It follows ActiveMQ Artemis, down to the error texts.
+// Moving the messages is package link's job.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/link"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/management"
+)
+
+// The capabilities that clients and this broker name.
+const (
+	capSoleConnection  amqp.Symbol = "sole-connection-for-container"
+	capDelayedDelivery amqp.Symbol = "DELAYED_DELIVERY"
+	capSharedSubs      amqp.Symbol = "SHARED-SUBS"
+	capAnonymousRelay  amqp.Symbol = "ANONYMOUS-RELAY"
+
+	capQueue          amqp.Symbol = "queue"
+	capTopic          amqp.Symbol = "topic"
+	capTemporaryQueue amqp.Symbol = "temporary-queue"
+	capTemporaryTopic amqp.Symbol = "temporary-topic"
+	capShared         amqp.Symbol = "shared"
+	capGlobal         amqp.Symbol = "global"
+)
+
+// Config is what a Broker needs from its node.
+type Config struct {
+	Cluster *cluster.Cluster
+	Auth    *auth.Authority
+	// Admit returns nil if the node takes a new client, or why not. It may wait briefly.
+	Admit   func(context.Context) error
+	Version string
+	Log     *slog.Logger
+}
+
+// Broker serves AMQP clients from one cluster.
+type Broker struct {
+	Config
+	management *management.Server
+	containers *containers
+	budget     *amqp.Budget
+
+	work     context.Context // outlives the clients by closeGrace
+	stopWork context.CancelFunc
+	serving  sync.WaitGroup
+	cleanups sync.WaitGroup
+
+	mu      sync.Mutex
+	clients map[*amqp.Conn]struct{}
+	closed  bool
+}
+
+// New returns a Broker, which must be closed before its cluster.
+func New(cfg Config) *Broker {
+	b := &Broker{
+		Config:     cfg,
+		management: &management.Server{Cluster: cfg.Cluster, Version: cfg.Version},
+		containers: newContainers(cfg.Cluster),
+		budget:     amqp.NewBudget(largeMessageBytes),
+		clients:    map[*amqp.Conn]struct{}{},
+	}
+	b.work, b.stopWork = context.WithCancel(context.Background())
+	return b
+}
+
+// Serve owns one client's socket, and returns when nothing of that client is
+// left. Scheme is how it came: amqp, amqps, ws or wss.
+func (b *Broker) Serve(sock net.Conn, scheme string) {
+	log := b.Log.With("client", sock.RemoteAddr().String())
+	c := &connection{Broker: b, scheme: scheme, log: log, scope: link.NewScope(b.work, b.Cluster, log)}
+	c.conn = amqp.NewServer(sock, amqp.Config{
+		Open: amqp.Open{
+			ContainerID:         b.Cluster.Name(),
+			OfferedCapabilities: []amqp.Symbol{capSoleConnection, capDelayedDelivery, capSharedSubs, capAnonymousRelay},
+			Properties:          amqp.Map{field("product", "pontoon"), field("version", b.Version)},
+		},
+		Budget:       b.budget,
+		Authenticate: c.authenticate,
+	}, c)
+	if !b.add(c.conn) {
+		_ = sock.Close() // the node is stopping, and the client will try another
+		return
+	}
+	defer b.remove(c.conn)
+	err := c.conn.Run(b.work)
+	c.scope.Wait()
+	c.logEnd(err)
+}
+
+func field(name amqp.Symbol, value any) amqp.Entry { return amqp.Entry{Key: name, Value: value} }
+
+func (b *Broker) add(conn *amqp.Conn) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.clients[conn] = struct{}{}
+		b.serving.Add(1)
+	}
+	return !b.closed
+}
+
+func (b *Broker) remove(conn *amqp.Conn) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.clients, conn)
+	b.serving.Done()
+}
+
+// Shed closes every client with amqp:connection:forced, so that it moves to
+// another node. It returns how many there were.
+func (b *Broker) Shed(reason error) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for conn := range b.clients {
+		conn.Close(b.unavailable(reason))
+	}
+	return len(b.clients)
+}
+
+func (b *Broker) unavailable(reason error) *amqp.Error {
+	return amqp.Errorf(amqp.CondConnectionForced, "node %s takes no clients now: %v; connect to another node", b.Cluster.Name(), reason)
+}
+
+// Close sheds the clients, and waits a bounded time for what they settled to commit.
+func (b *Broker) Close(reason error) {
+	b.mu.Lock()
+	b.closed = true
+	b.mu.Unlock()
+	b.Shed(reason)
+	if b.Cluster.Ready() != nil {
+		b.stopWork() // nothing can commit
+	}
+	defer time.AfterFunc(closeGrace, b.stopWork).Stop()
+	b.serving.Wait()
+	b.stopWork()
+	b.cleanups.Wait()
+}
+
+// cleanUp deletes something that a client leaves behind. If the cluster cannot
+// do that now, it keeps trying after the client is gone.
+func (b *Broker) cleanUp(ctx context.Context, remove func(context.Context) error) {
+	if err := remove(ctx); err == nil || !link.Undecided(err) {
+		return
+	}
+	b.cleanups.Go(func() {
+		for pause(b.work, cleanupPause) && link.Undecided(remove(b.work)) {
+			b.Log.Debug("a departed client's queue cannot be deleted yet")
+		}
+	})
+}
+
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// failoverServers lists the other nodes. Qpid JMS replaces its own list with
+// this one, so a list with a gap is worse than none.
+func (b *Broker) failoverServers(scheme string) amqp.List {
+	var servers amqp.List
+	for _, m := range b.Cluster.Members() {
+		host, portText, _ := net.SplitHostPort(m.AMQPAddr)
+		port, err := strconv.ParseUint(portText, 10, 16)
+		if err != nil {
+			return nil
+		}
+		if !m.Self {
+			servers = append(servers, amqp.Map{
+				field("network-host", host), field("port", int32(port)), field("scheme", scheme), field("hostname", host),
+			})
+		}
+	}
+	return servers
+}

@@ -1,0 +1,128 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"pontoon/internal/amqp"
+	"pontoon/internal/link"
+	"pontoon/node/internal/auth"
+)
+
+// connection is one client. It implements amqp.ConnHandler.
+type connection struct {
+	*Broker
+	conn   *amqp.Conn
+	scope  *link.Scope
+	scheme string
+	log    *slog.Logger
+
+	// These are set before the first attach.
+	user        auth.User
+	containerID string
+	claim       *claim
+
+	dynamicNodes sync.Map // the addresses of those that still exist
+}
+
+func (c *connection) authenticate(login amqp.Credentials) (err error) {
+	c.user, err = c.Auth.Login(login.User, login.Password)
+	if err != nil {
+		c.log.Warn("login refused", "user", login.User, "mechanism", string(login.Mechanism))
+	}
+	return err
+}
+
+func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
+	c.containerID = remote.ContainerID
+	sole := slices.Contains(remote.DesiredCapabilities, capSoleConnection)
+	c.claim = &claim{id: c.containerID, alive: c.conn.Context()}
+	c.scope.GoAttach(func(ctx context.Context) {
+		if err := c.Admit(ctx); err != nil {
+			c.conn.Refuse(c.unavailable(err))
+			return
+		}
+		if !c.containers.register(ctx, c.claim, sole) {
+			c.conn.Refuse(&amqp.Error{
+				Condition:   amqp.CondInvalidField,
+				Description: "container id " + c.containerID + " is in use by another connection to this cluster",
+				Info:        amqp.Map{field("invalid-field", amqp.Symbol("container-id"))},
+			})
+			return
+		}
+		var properties amqp.Map
+		if servers := c.failoverServers(c.scheme); len(servers) > 0 {
+			properties = amqp.Map{field("failover-server-list", servers)}
+		}
+		c.conn.Accept(properties)
+	})
+}
+
+func (c *connection) SenderRequested(s *amqp.Sender) {
+	c.attach(&s.Link, func(ctx context.Context) error { return c.attachConsumer(ctx, s) })
+}
+
+func (c *connection) ReceiverRequested(r *amqp.Receiver) {
+	c.attach(&r.Link, func(ctx context.Context) error {
+		if r.Remote().Coordinator != nil {
+			c.scope.AcceptCoordinator(r)
+			return nil
+		}
+		return c.attachProducer(ctx, r)
+	})
+}
+
+// attach runs accept in its turn, and refuses the link if it fails.
+func (c *connection) attach(l *amqp.Link, accept func(context.Context) error) {
+	c.scope.GoAttach(func(ctx context.Context) {
+		// An attach under way is finished even if the client goes: cut short, it
+		// could leave a queue that is created only after its own clean-up.
+		err := c.conn.Context().Err()
+		if err == nil {
+			err = accept(ctx)
+		}
+		if err == nil {
+			return
+		}
+		c.log.Debug("link refused", "link", l.Remote().Name, "cause", err)
+		if link.Undecided(err) {
+			c.conn.Close(link.Forced(err))
+		}
+		l.Refuse(refusal(err))
+	})
+}
+
+// reply is the default answer to an attach, with the capabilities it asks for.
+func reply(l *amqp.Link) amqp.Attach {
+	answer := l.Reply()
+	for _, capability := range []amqp.Symbol{capDelayedDelivery, capSharedSubs} {
+		if slices.Contains(l.Remote().DesiredCapabilities, capability) {
+			answer.OfferedCapabilities = append(answer.OfferedCapabilities, capability)
+		}
+	}
+	return answer
+}
+
+func (c *connection) Flush() {}
+
+func (c *connection) Closed(_ amqp.Ending, done func()) {
+	c.scope.GoAttach(func(ctx context.Context) {
+		defer done()
+		c.containers.release(c.claim)
+		for name := range c.dynamicNodes.Range {
+			c.deleteDynamic(ctx, name.(string))
+		}
+	})
+}
+
+// logEnd speaks up only for a client that broke a rule, which its author would want to know.
+func (c *connection) logEnd(err error) {
+	level := slog.LevelDebug
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Condition != amqp.CondConnectionForced {
+		level = slog.LevelInfo
+	}
+	c.log.Log(context.Background(), level, "connection ended", "container", c.containerID, "cause", err)
+}

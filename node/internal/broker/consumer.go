@@ -1,0 +1,250 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/link"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/management"
+	"pontoon/routing"
+)
+
+// consumer is a receiving client's attach on its way to a queue.
+type consumer struct {
+	*connection
+	attach  *amqp.Attach
+	source  *amqp.Source // our answer; nil until a subscription is looked up
+	filters filters
+
+	// These are what resolve finds out.
+	queue      topology.Queue
+	options    cluster.ConsumerOptions
+	subscribed bool       // the queue is a named subscription's
+	ended      link.Ended // deletes the queue, if it goes with the link
+}
+
+func (c *connection) attachConsumer(ctx context.Context, s *amqp.Sender) error {
+	start := time.Now()
+	for {
+		answer := reply(&s.Link)
+		con := &consumer{connection: c, attach: s.Remote(), source: answer.Source}
+		out, err := con.join(ctx)
+		if err == nil {
+			answer.Source = con.source
+			out.Accept(s, answer)
+			return nil
+		}
+		if con.ended != nil {
+			con.ended(ctx, amqp.Ending{Cause: amqp.Failed})
+		}
+		if time.Since(start) < con.patience(err) && pause(ctx, retryPause) {
+			continue
+		}
+		if errors.Is(err, cluster.ErrMaxConsumers) {
+			return errMaxConsumers(con.queue)
+		}
+		return err
+	}
+}
+
+// patience says for how long an attach that fails with err is worth trying again.
+func (con *consumer) patience(err error) time.Duration {
+	occupied := con.subscribed && (errors.Is(err, cluster.ErrMaxConsumers) || errors.Is(err, errResubscribe))
+	switch {
+	case occupied && slices.ContainsFunc(con.Cluster.Members(), func(m cluster.Member) bool { return !m.Up }):
+		return takeoverWaitDown
+	case occupied:
+		return takeoverWait
+	case errors.Is(err, cluster.ErrNotFound), errors.Is(err, cluster.ErrQueueDeleted):
+		return takeoverWaitDown // it was deleted just now; the next try creates it or refuses
+	}
+	return 0
+}
+
+func (con *consumer) join(ctx context.Context) (*link.Outbound, error) {
+	con.options.Client = con.containerID + "/" + con.attach.Name
+	con.options.Priority, _ = integer(con.attach.Properties.Get("priority"))
+	if err := con.resolve(ctx); err != nil {
+		return nil, err
+	}
+	return con.scope.NewOutbound(ctx, con.queue.Name, con.options, con.ended)
+}
+
+func integer(v any) (int, bool) {
+	n, ok := amqp.Value(amqp.Append(nil, v)).Int()
+	return int(n), ok
+}
+
+// resolve finds the queue that the source means, creating it if need be.
+func (con *consumer) resolve(ctx context.Context) error {
+	view, err := con.Cluster.Current(ctx)
+	if err != nil {
+		return err
+	}
+	if con.source == nil {
+		return con.lookUpSubscription(view)
+	}
+	if con.filters, err = readFilters(con.source.Filter); err != nil {
+		return err
+	}
+	if con.source.Dynamic {
+		return con.resolveDynamic(ctx)
+	}
+	from, err := con.parseSource(view.Table())
+	if err != nil {
+		return err
+	}
+	if fed, ok := consumerQueue(view.Table(), from); ok {
+		return con.resolveConsumerQueue(ctx, view.Table(), fed)
+	}
+	if err := con.allow(auth.Consume, from.Address); err != nil {
+		return err
+	}
+	if from.Queue != "" {
+		return con.resolveQualified(ctx, view.Table(), from)
+	}
+	return con.resolveAddress(ctx, view.Table(), from)
+}
+
+// parseSource returns the source's names, and the routing type that it asks for, if any.
+func (con *consumer) parseSource(t *routing.Table) (routing.Destination, error) {
+	terminus, err := t.ParseAddress(con.source.Address)
+	if err != nil {
+		return routing.Destination{}, errBadAddress(err)
+	}
+	if terminus.Address == management.Address {
+		return routing.Destination{}, amqp.Errorf(amqp.CondNotAllowed,
+			"%s only takes requests; receive its replies from the address in their reply-to", management.Address)
+	}
+	if text, ok := terminus.Option("consumer-priority"); ok {
+		if con.options.Priority, err = strconv.Atoi(text); err != nil {
+			return routing.Destination{}, amqp.Errorf(amqp.CondInvalidField, "consumer-priority %q is not a whole number", text)
+		}
+	}
+	switch {
+	case slices.Contains(con.source.Capabilities, capTopic):
+		terminus.RoutingType = topology.Multicast
+	case slices.Contains(con.source.Capabilities, capQueue):
+		terminus.RoutingType = topology.Anycast
+	}
+	return terminus.Destination, nil
+}
+
+// compete makes the link one of a queue's consumers, or a browser of it.
+func (con *consumer) compete(q topology.Queue) {
+	con.use(q)
+	con.options.Selector = con.filters.selector
+	con.options.Browse = con.source.DistributionMode == "copy"
+}
+
+// use tells the client which of its filters hold on this queue. No-local does
+// only as a part of the queue's own filter: stored messages have no origin.
+func (con *consumer) use(q topology.Queue) {
+	con.queue, con.source.Filter = q, con.filters.selectorEntry
+	if q.Filter == con.filters.queueFilter(con.containerID) {
+		con.source.Filter = slices.Concat(con.filters.selectorEntry, con.filters.noLocalEntry)
+	}
+}
+
+func (con *consumer) resolveDynamic(ctx context.Context) error {
+	name, err := con.createDynamic(ctx, topology.Anycast, auth.Consume)
+	if err != nil {
+		return err
+	}
+	con.source.Address, con.ended = name, con.expireDynamic(name, con.source.ExpiryPolicy)
+	con.compete(topology.Queue{Name: name, Address: name})
+	return nil
+}
+
+func (con *consumer) resolveConsumerQueue(ctx context.Context, t *routing.Table, fed routing.Destination) error {
+	if err := con.allow(auth.Consume, fed.Address); err != nil {
+		return err
+	}
+	if q, ok := t.Queue(fed.Queue); ok {
+		con.compete(q.Queue)
+		return nil
+	}
+	if !mayCreate(t, fed) {
+		return errNoQueue(fed.Queue)
+	}
+	q, err := con.createQueue(ctx, fed, "")
+	con.compete(q.Queue)
+	return err
+}
+
+func (con *consumer) resolveQualified(ctx context.Context, t *routing.Table, from routing.Destination) error {
+	a, addressExists := t.Address(from.Address)
+	if addressExists && from.RoutingType == topology.Multicast && !a.RoutingTypes.Has(topology.Multicast) {
+		return errWrongType(from.Address, topology.Multicast)
+	}
+	if q, ok := t.Queue(from.Queue); ok {
+		return con.competeOn(q.Queue, from.Address)
+	}
+	if byPolicy := t.Settings(from.Address).DefaultRoutingType; from.RoutingType == topology.None && byPolicy != topology.None {
+		from.RoutingType = byPolicy
+		if addressExists {
+			from.RoutingType = cmp.Or(a.RoutingTypes.Only(), topology.Anycast)
+		}
+	}
+	if from.RoutingType == topology.None || !mayCreate(t, from) {
+		return errNoQueue(from.Queue)
+	}
+	var filter string
+	if from.RoutingType == topology.Multicast {
+		filter = con.filters.queueFilter(con.containerID)
+	}
+	q, err := con.createQueue(ctx, from, filter)
+	if err != nil {
+		return err
+	}
+	return con.competeOn(q.Queue, from.Address)
+}
+
+// competeOn is compete, unless the queue's name is taken on another address.
+func (con *consumer) competeOn(q topology.Queue, address string) error {
+	if q.Address != address {
+		return errQueueElsewhere(q.Name, address)
+	}
+	con.compete(q)
+	return nil
+}
+
+func (con *consumer) resolveAddress(ctx context.Context, t *routing.Table, from routing.Destination) error {
+	a, exists := t.Address(from.Address)
+	if !exists {
+		from.RoutingType = cmp.Or(from.RoutingType, t.DefaultRoutingType(from.Address))
+		if !mayCreate(t, from) {
+			return errNoSource
+		}
+	} else if from.RoutingType = cmp.Or(from.RoutingType, a.RoutingTypes.Only(), topology.Anycast); !a.RoutingTypes.Has(from.RoutingType) {
+		return errWrongType(from.Address, from.RoutingType)
+	}
+	if from.RoutingType == topology.Multicast {
+		return con.subscribe(ctx, t, from.Address)
+	}
+	if q, ok := anycastQueue(t, from.Address); ok {
+		con.compete(q.Queue)
+		return nil
+	}
+	if from.Queue = from.Address; !mayCreate(t, from) {
+		return errNoSource
+	}
+	q, err := con.createQueue(ctx, from, "")
+	if err != nil {
+		return err
+	}
+	if q.Address != from.Address || q.RoutingType != topology.Anycast {
+		return amqp.Errorf(amqp.CondNotFound, "address %s has no anycast queue, and a %s queue has that name; to consume from it, attach to %s::%s",
+			from.Address, q.RoutingType, q.Address, q.Name)
+	}
+	con.compete(q.Queue)
+	return nil
+}

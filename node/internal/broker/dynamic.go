@@ -1,0 +1,60 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/link"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
+)
+
+// dynamicPrefix lets every node tell a dynamic node by its name alone, even
+// long after it is gone, and so never auto-create it.
+const dynamicPrefix = "pontoon.dynamic."
+
+func isDynamic(address string) bool { return strings.HasPrefix(address, dynamicPrefix) }
+
+func newUUID() string {
+	var u [16]byte
+	_, _ = rand.Read(u[:]) // documented never to fail
+	u[6], u[8] = u[6]&0x0f|0x40, u[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}
+
+// createDynamic makes a temporary queue (anycast) or topic (multicast), which
+// goes with the connection at the latest.
+func (c *connection) createDynamic(ctx context.Context, routingType topology.RoutingType, right auth.Right) (string, error) {
+	name := dynamicPrefix + newUUID()
+	if err := c.allow(right, name); err != nil {
+		return "", err
+	}
+	c.dynamicNodes.Store(name, nil) // first, since a creation that times out may still happen
+	if routingType == topology.Multicast {
+		return name, c.Cluster.CreateAddress(ctx, cluster.Address{Name: name, RoutingTypes: topology.TypesOf(routingType), Temporary: true})
+	}
+	_, err := c.Cluster.EnsureQueue(ctx, cluster.Queue{
+		Queue:     topology.Queue{Name: name, Address: name, RoutingType: routingType},
+		Temporary: true,
+	}, true)
+	return name, err
+}
+
+// expireDynamic deletes a dynamic node when its link ends, if its policy says so.
+func (c *connection) expireDynamic(name string, policy amqp.Symbol) link.Ended {
+	return func(ctx context.Context, e amqp.Ending) {
+		withSession := policy == "" || policy == amqp.ExpireSessionEnd
+		if policy == amqp.ExpireLinkDetach || withSession && (e.Closed || e.Cause != amqp.PeerDetached) {
+			c.deleteDynamic(ctx, name)
+		}
+	}
+}
+
+func (c *connection) deleteDynamic(ctx context.Context, name string) {
+	c.dynamicNodes.Delete(name)
+	c.cleanUp(ctx, func(ctx context.Context) error { return c.Cluster.DeleteAddress(ctx, name, true) })
+}

@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"strings"
+
+	"pontoon/internal/amqp"
+	"pontoon/routing"
+)
+
+// A filter is known by its descriptor, in either form. Its key is the client's choice.
+const (
+	selectorCode uint64      = 0x0000468C_00000004
+	selectorName amqp.Symbol = "apache.org:selector-filter:string"
+	noLocalCode  uint64      = 0x0000468C_00000003
+	noLocalName  amqp.Symbol = "apache.org:no-local-filter:list"
+)
+
+// filters are those of a source that the broker understands.
+type filters struct {
+	selector                    string
+	selectorEntry, noLocalEntry amqp.Map // as the client wrote them; empty if absent
+}
+
+func readFilters(set amqp.Map) (f filters, err error) {
+	for _, entry := range set {
+		described, _ := entry.Value.(amqp.Described)
+		switch described.Descriptor {
+		case selectorCode, selectorName:
+			text, ok := described.Value.(string)
+			if !ok && described.Value != nil {
+				return f, amqp.Errorf(amqp.CondInvalidField, "Invalid filter: a selector must be a string")
+			}
+			if err := routing.CheckSelector(text); err != nil {
+				return f, amqp.Errorf(amqp.CondInvalidField, "Invalid filter: %v", err)
+			}
+			f.selector, f.selectorEntry = strings.TrimSpace(text), amqp.Map{entry}
+		case noLocalCode, noLocalName:
+			f.noLocalEntry = amqp.Map{entry}
+		}
+	}
+	return f, nil
+}
+
+// queueFilter returns the filter of a multicast queue made for this link.
+func (f filters) queueFilter(containerID string) string {
+	if len(f.noLocalEntry) > 0 {
+		return routing.NoLocal(f.selector, containerID)
+	}
+	return f.selector
+}
+
+// storedFilters is the reverse of queueFilter, for a client that asks what it once subscribed with.
+func storedFilters(filter, containerID string) amqp.Map {
+	var set amqp.Map
+	if selector, ok := strings.CutSuffix(filter, routing.NoLocal("", containerID)); ok {
+		set = append(set, field(noLocalName, amqp.Described{Descriptor: noLocalCode, Value: "NoLocalFilter{}"}))
+		filter = strings.Replace(strings.TrimSuffix(selector, ") AND "), "(", "", 1)
+	}
+	if filter != "" {
+		set = append(set, field(selectorName, amqp.Described{Descriptor: selectorCode, Value: filter}))
+	}
+	return set
+}

@@ -1,0 +1,32 @@
+package broker
+
+import "time"
+
+const (
+	// largeMessageBytes bounds the memory of unconfirmed multi-frame messages,
+	// across all clients. At the bound their senders wait.
+	largeMessageBytes = 128 << 20
+	// maxRelayRoutes caps the destinations that one anonymous link remembers.
+	// Past it the link forgets them all, and looks each up again.
+	maxRelayRoutes = 256
+
+	// closeGrace is how long a stopping broker waits for its clients' last
+	// settlements to commit. What is cut short may be delivered again.
+	closeGrace = 3 * time.Second
+	// askTimeout bounds the wait for a node that has just gone silent. Such a
+	// node is taken to hold no container id.
+	askTimeout = 2 * time.Second
+
+	// A durable subscriber that reconnects can arrive before its old link is gone.
+	// Its attach is tried again for takeoverWait or, while a node is down, for
+	// long enough that the queue's leader gives up on that node.
+	takeoverWait     = 500 * time.Millisecond
+	takeoverWaitDown = 8 * time.Second
+	// retryPause separates those tries, and tries that raced with a deletion.
+	retryPause = 25 * time.Millisecond
+	// maxCreations bounds the catalog changes of one attach or message: a
+	// composite's targets, and repeats if someone keeps deleting them.
+	maxCreations = 2048
+	// cleanupPause separates tries at deleting what a departed client left.
+	cleanupPause = time.Second
+)

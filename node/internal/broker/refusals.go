@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"errors"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/link"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
+)
+
+// The conditions and texts here are Artemis's, because applications match on them.
+
+var (
+	errNoSource    = amqp.Errorf(amqp.CondNotFound, "AMQ119010: source address does not exist")
+	errMissingTo   = amqp.Errorf(link.CondFailed, "Missing 'to' field for message sent to an anonymous producer")
+	errResubscribe = amqp.Errorf(amqp.CondIllegalState, "Unable to recreate subscription, consumers already exist")
+)
+
+func errNoTarget(address string) error {
+	return amqp.Errorf(amqp.CondNotFound, "AMQ119002: target address %s does not exist", address)
+}
+
+func errNoQueue(queue string) error {
+	return amqp.Errorf(amqp.CondNotFound, "Queue: '%s' does not exist", queue)
+}
+
+func errQueueElsewhere(queue, address string) error {
+	return amqp.Errorf(amqp.CondNotFound, "Queue: '%s' does not exist for address '%s'", queue, address)
+}
+
+func errWrongType(address string, wanted topology.RoutingType) error {
+	kind := capQueue
+	if wanted == topology.Multicast {
+		kind = capTopic
+	}
+	return amqp.Errorf(amqp.CondIllegalState, "Address %s is not configured for %s support", address, kind)
+}
+
+func errMaxConsumers(q topology.Queue) error {
+	return amqp.Errorf(amqp.CondInternalError, "AMQ119005: error creating consumer, "+
+		"AMQ229200: Maximum Consumer Limit Reached on Queue:(address=%s,queue=%s)", q.Address, q.Name)
+}
+
+func errBadAddress(err error) error { return link.AsError(err, amqp.CondInvalidField) }
+
+// allow is the broker's one question to package auth.
+func (c *connection) allow(right auth.Right, address string) error {
+	switch err := c.user.Allow(right, address); {
+	case err == nil:
+		return nil
+	case right == auth.Consume:
+		return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119015: not authorized to create consumer, %v", err)
+	default:
+		return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119017: not authorized to create producer, %v", err)
+	}
+}
+
+// refusal gives a condition to whatever failed an attach.
+func refusal(err error) *amqp.Error {
+	switch {
+	case errors.Is(err, cluster.ErrNotFound), errors.Is(err, cluster.ErrNoAddress):
+		return link.AsError(err, amqp.CondNotFound)
+	case errors.Is(err, cluster.ErrInvalid), errors.Is(err, cluster.ErrBadFilter):
+		return link.AsError(err, amqp.CondInvalidField)
+	case errors.Is(err, cluster.ErrRoutingType):
+		return link.AsError(err, amqp.CondIllegalState)
+	}
+	return link.AsError(err, amqp.CondInternalError)
+}

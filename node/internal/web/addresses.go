@@ -1,0 +1,75 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/internal/topology"
+)
+
+func listAddresses(r *request) (any, error) {
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	addresses, next, err := page(r, v.Addresses, func(a cluster.Address) string { return a.Name })
+	answer := api.AddressPage{Addresses: []api.Address{}, Next: next}
+	for _, a := range addresses {
+		answer.Addresses = append(answer.Addresses, describeAddress(v, a))
+	}
+	return answer, err
+}
+
+func describeAddress(v cluster.View, a cluster.Address) api.Address {
+	answer := api.Address{Name: a.Name, RoutingTypes: []string{}, Queues: []string{}}
+	for _, t := range a.RoutingTypes.List() {
+		answer.RoutingTypes = append(answer.RoutingTypes, t.String())
+	}
+	for q := range v.QueuesOn(a.Name) {
+		answer.Queues = append(answer.Queues, q.Name)
+	}
+	return answer
+}
+
+func getAddress(r *request) (any, error) {
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	a, ok := v.Address(r.name)
+	if !ok {
+		return nil, refuse(http.StatusNotFound, "there is no address %q", r.name)
+	}
+	return describeAddress(v, a), nil
+}
+
+func putAddress(r *request) (any, error) {
+	var spec api.AddressSpec
+	if err := r.decode(&spec, maxBodyBytes); err != nil {
+		return nil, err
+	}
+	asked, err := topology.ParseRoutingTypes(strings.Join(spec.RoutingTypes, ","))
+	if err != nil {
+		return nil, refuse(http.StatusBadRequest, "routing_types: %v", err)
+	}
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	existing, _ := v.Address(r.name)
+	types := cmp.Or(asked, existing.RoutingTypes, topology.TypesOf(v.Table().DefaultRoutingType(r.name)))
+	if err := r.cluster.EnsureAddress(r.ctx, cluster.Address{Name: r.name, RoutingTypes: types}); err != nil {
+		return nil, err
+	}
+	return getAddress(r)
+}
+
+func deleteAddress(r *request) (any, error) {
+	if _, err := getAddress(r); err != nil {
+		return nil, err
+	}
+	return nil, r.cluster.DeleteAddress(r.ctx, r.name, false)
+}

@@ -1,0 +1,200 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/internal/backup"
+	"pontoon/internal/topology"
+)
+
+func getBackup(r *request) (any, error) {
+	manifest, err := r.manifest()
+	if err != nil {
+		return nil, err
+	}
+	r.w.Header().Set("Content-Type", "application/octet-stream")
+	w, err := backup.NewWriter(patient{r}, manifest)
+	if err == nil {
+		// The status has gone out, so a failure travels in the stream.
+		err = w.Finish(r.copyMessages(w, manifest.Queues))
+	}
+	if err != nil {
+		panic(http.ErrAbortHandler) // breaks the connection, as nothing more can be said on it
+	}
+	return streamed{}, nil
+}
+
+// manifest describes all that outlives its connection.
+func (r *request) manifest() (backup.Manifest, error) {
+	m := backup.Manifest{Cluster: r.cluster.ID(), Taken: time.Now().UTC()}
+	v, err := r.view()
+	if err != nil {
+		return m, err
+	}
+	for a := range v.Addresses("") {
+		if !a.Temporary {
+			m.Addresses = append(m.Addresses, topology.Address{Name: a.Name, RoutingTypes: a.RoutingTypes, AutoCreated: a.AutoCreated})
+		}
+	}
+	for q := range v.Queues("") {
+		if q.Durable && !q.Temporary {
+			m.Queues = append(m.Queues, q.Queue)
+		}
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, changeTimeout)
+	defer cancel()
+	if m.Topology, err = r.cluster.Export(ctx); err == nil {
+		keepDeclared(m.Topology, v)
+	}
+	return m, err
+}
+
+// keepDeclared takes out of t what no file declared. Applying the rest would
+// count as declaring it, and a later prune would then remove it.
+func keepDeclared(t *topology.Topology, v cluster.View) {
+	var kept []topology.AddressSpec
+	for _, spec := range t.Addresses {
+		spec.Queues = slices.DeleteFunc(slices.Clone(spec.Queues), func(spec topology.QueueSpec) bool {
+			q, _ := v.Queue(spec.Name)
+			return !q.Configured
+		})
+		if a, _ := v.Address(spec.Name); a.Configured || len(spec.Queues) > 0 {
+			kept = append(kept, spec)
+		}
+	}
+	t.Addresses = kept
+}
+
+func (r *request) copyMessages(w *backup.Writer, queues []topology.Queue) error {
+	for _, q := range queues {
+		// A queue with no majority must not hold the backup up for ever.
+		ctx, giveUp := context.WithCancelCause(r.ctx)
+		stalled := time.AfterFunc(stallTimeout, func() { giveUp(errors.New("its leader does not answer")) })
+		err := r.cluster.ExportMessages(ctx, q.Name, func(m cluster.StoredMessage) error {
+			defer stalled.Reset(stallTimeout)
+			return w.Write(backup.Message{Queue: q.Name, Body: m.Body, Count: m.Count, Due: m.Due, Expiry: m.Expiry})
+		})
+		stalled.Stop()
+		giveUp(err)
+		if err != nil && !errors.Is(err, cluster.ErrNotFound) && !errors.Is(err, cluster.ErrQueueDeleted) {
+			return fmt.Errorf("queue %q: %w", q.Name, context.Cause(ctx))
+		}
+	}
+	return nil
+}
+
+func postRestore(r *request) (any, error) {
+	in, err := backup.NewReader(patient{r})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkVacant(in.Manifest.Queues); err != nil {
+		return nil, err
+	}
+	if err := r.declare(in.Manifest); err != nil {
+		return nil, err
+	}
+	loaded, err := r.load(in)
+	if err != nil {
+		return nil, fmt.Errorf("stopped after %d messages: %w; purge the backup's queues before trying again", loaded, err)
+	}
+	return api.Restored{Queues: len(in.Manifest.Queues), Messages: loaded}, nil
+}
+
+// checkVacant refuses a restore that would mix a backup with other messages,
+// or load it twice.
+func (r *request) checkVacant(queues []topology.Queue) error {
+	v, err := r.view()
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, q := range queues {
+		have, exists := v.Queue(q.Name)
+		if exists && (have.Address != q.Address || have.RoutingType != q.RoutingType || !have.Durable) {
+			return refuse(http.StatusConflict, "queue %q exists and is not the backup's durable %v queue on address %q; delete it first",
+				q.Name, q.RoutingType, q.Address)
+		} else if exists {
+			names = append(names, q.Name)
+		}
+	}
+	existing, err := r.describe(names...)
+	for _, q := range existing {
+		if q.Error != "" {
+			return refuse(http.StatusServiceUnavailable, "cannot tell whether queue %q is empty: %s", q.Name, q.Error)
+		}
+		if q.Messages() > 0 {
+			return refuse(http.StatusConflict, "queue %q already holds messages; restore into a new cluster, or purge it first", q.Name)
+		}
+	}
+	return err
+}
+
+func (r *request) declare(m backup.Manifest) error {
+	ctx, cancel := context.WithTimeout(r.ctx, workTimeout)
+	defer cancel()
+	if m.Topology != nil {
+		if _, err := r.cluster.Apply(ctx, m.Topology, cluster.ApplyOptions{}); err != nil {
+			return err
+		}
+	}
+	for _, a := range m.Addresses {
+		if err := r.cluster.EnsureAddress(ctx, cluster.Address{Name: a.Name, RoutingTypes: a.RoutingTypes, AutoCreated: a.AutoCreated}); err != nil {
+			return fmt.Errorf("address %q: %w", a.Name, err)
+		}
+	}
+	for _, q := range m.Queues {
+		if _, err := r.cluster.EnsureQueue(ctx, cluster.Queue{Queue: q}, true); err != nil {
+			return fmt.Errorf("queue %q: %w", q.Name, err)
+		}
+	}
+	return nil
+}
+
+// load imports every message, and counts those that are known to be stored.
+func (r *request) load(in *backup.Reader) (loaded int64, err error) {
+	m, err := in.Next()
+	for err == nil {
+		queue, size := m.Queue, 0
+		var batch []cluster.StoredMessage
+		for ; err == nil && m.Queue == queue && size < importBytes && len(batch) < importMessages; m, err = in.Next() {
+			batch = append(batch, cluster.StoredMessage{Body: m.Body, Count: m.Count, Due: m.Due, Expiry: m.Expiry})
+			size += len(m.Body)
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, stallTimeout)
+		failure := r.cluster.ImportMessages(ctx, queue, batch)
+		cancel()
+		if failure != nil {
+			return loaded, fmt.Errorf("queue %q: %w", queue, failure)
+		}
+		loaded += int64(len(batch))
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return loaded, err
+}
+
+// patient reads a request and writes its answer for any length of time, as
+// long as the client keeps up.
+type patient struct{ r *request }
+
+func (p patient) Read(b []byte) (int, error) {
+	control := http.NewResponseController(p.r.w)
+	_ = control.SetReadDeadline(time.Now().Add(stallTimeout))
+	defer func() { _ = control.SetReadDeadline(time.Time{}) }() // an expiry between reads would cancel the request
+	return p.r.Body.Read(b)
+}
+
+func (p patient) Write(b []byte) (int, error) {
+	_ = http.NewResponseController(p.r.w).SetWriteDeadline(time.Now().Add(stallTimeout))
+	return p.r.w.Write(b)
+}

@@ -1,0 +1,54 @@
+package web
+
+import (
+	"context"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+)
+
+// getCluster answers with or without a majority: it is how one finds out.
+func getCluster(r *request) (any, error) {
+	answer := api.Cluster{ID: r.cluster.ID(), Nodes: []api.Node{}}
+	for _, m := range r.cluster.Members() {
+		state := api.NodeDown
+		if m.Up {
+			state = api.NodeUp
+		}
+		answer.Nodes = append(answer.Nodes, api.Node{
+			Name: m.Name, State: state, ClusterAddress: m.ClusterAddr, AMQPAddress: m.AMQPAddr,
+			Draining: m.Draining, Leaving: m.Leaving, DiskLow: m.DiskLow, Replicas: m.Replicas, Leaders: m.Leaders,
+		})
+	}
+	return answer, nil
+}
+
+func drainNode(r *request) (any, error)  { return r.vacate(r.cluster.Drain) }
+func removeNode(r *request) (any, error) { return r.vacate(r.cluster.Remove) }
+
+func (r *request) vacate(begin func(ctx context.Context, name string, dryRun bool) (cluster.Plan, error)) (any, error) {
+	dryRun, err := r.flag("dry_run")
+	if err != nil {
+		return nil, err
+	}
+	if _, err := r.view(); err != nil {
+		return nil, err
+	}
+	p, err := begin(r.ctx, r.name, dryRun)
+	return api.Plan{Node: p.Node, Steps: append([]string{}, p.Steps...), Replicas: p.Replicas, Leaders: p.Leaders, Done: p.Done}, err
+}
+
+func undrainNode(r *request) (any, error) {
+	if _, err := r.view(); err != nil {
+		return nil, err
+	}
+	return nil, r.cluster.Undrain(r.ctx, r.name)
+}
+
+func putPartition(r *request) (any, error) {
+	var p api.Partition
+	if err := r.decode(&p, maxBodyBytes); err != nil {
+		return nil, err
+	}
+	return nil, r.cluster.Isolate(p.Drop)
+}

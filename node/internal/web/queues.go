@@ -1,0 +1,151 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/internal/topology"
+)
+
+func listQueues(r *request) (any, error) {
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	queues, next, err := page(r, v.Queues, func(q cluster.Queue) string { return q.Name })
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, len(queues))
+	for i, q := range queues {
+		names[i] = q.Name
+	}
+	described, err := r.describe(names...)
+	return api.QueuePage{Queues: described, Next: next}, err
+}
+
+// describe returns those of the named queues that exist.
+func (r *request) describe(names ...string) ([]api.Queue, error) {
+	queues := []api.Queue{}
+	if len(names) == 0 {
+		return queues, nil
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, statusTimeout)
+	defer cancel()
+	found, err := r.cluster.QueueStatus(ctx, names...)
+	if err != nil && !errors.Is(err, cluster.ErrNotFound) {
+		return nil, err
+	}
+	for _, s := range found {
+		q := api.Queue{
+			Name: s.Name, Address: s.Address, RoutingType: s.RoutingType.String(), Filter: s.Filter, Durable: s.Durable,
+			Leader: s.Leader, Replicas: []api.Replica{}, Error: text(s.Err),
+			Ready: s.Ready, InFlight: s.InFlight, Scheduled: s.Scheduled, Consumers: s.Consumers,
+			Bytes: s.Bytes, Enqueued: s.Enqueued, Removed: s.Removed,
+		}
+		for _, replica := range s.Replicas {
+			q.Replicas = append(q.Replicas, api.Replica{Node: replica.Node, Current: replica.Current})
+		}
+		queues = append(queues, q)
+	}
+	return queues, nil
+}
+
+// findQueue fails unless the queue in the path exists.
+func (r *request) findQueue() error {
+	v, err := r.view()
+	if err != nil {
+		return err
+	}
+	if _, ok := v.Queue(r.name); !ok {
+		return noQueue(r.name)
+	}
+	return nil
+}
+
+func noQueue(name string) error { return refuse(http.StatusNotFound, "there is no queue %q", name) }
+
+func getQueue(r *request) (any, error) {
+	if err := r.findQueue(); err != nil {
+		return nil, err
+	}
+	queues, err := r.describe(r.name)
+	if err != nil || len(queues) == 0 {
+		return nil, cmp.Or(err, noQueue(r.name))
+	}
+	return queues[0], nil
+}
+
+func putQueue(r *request) (any, error) {
+	var spec api.QueueSpec
+	if err := r.decode(&spec, maxBodyBytes); err != nil {
+		return nil, err
+	}
+	var asked topology.RoutingType
+	if err := asked.UnmarshalText([]byte(spec.RoutingType)); err != nil {
+		return nil, refuse(http.StatusBadRequest, "routing_type: %v", err)
+	}
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	q, err := r.cluster.EnsureQueue(r.ctx, cluster.Queue{Queue: newQueue(v, r.name, spec, asked)}, true)
+	if err != nil {
+		return nil, err
+	}
+	if cmp.Or(spec.Address, q.Address) != q.Address || cmp.Or(asked, q.RoutingType) != q.RoutingType || cmp.Or(spec.Filter, q.Filter) != q.Filter {
+		return nil, refuse(http.StatusConflict, "queue %q exists as %v on address %q with filter %q; delete it first, or choose another name",
+			q.Name, q.RoutingType, q.Address, q.Filter)
+	}
+	return getQueue(r)
+}
+
+// newQueue fills in what a declaration leaves out, as a consumer's attach would:
+// a virtual topic's consumer queue goes on that topic, any other on an address
+// of its own name.
+func newQueue(v cluster.View, name string, spec api.QueueSpec, asked topology.RoutingType) topology.Queue {
+	q := topology.Queue{Name: name, Address: cmp.Or(spec.Address, name), Filter: spec.Filter, Durable: true}
+	usual := v.Table().DefaultRoutingType(q.Address)
+	if topic, ok := v.Table().ConsumerQueue(name); ok && cmp.Or(spec.Address, topic) == topic {
+		q.Address, usual = topic, topology.Multicast
+	}
+	address, _ := v.Address(q.Address)
+	q.RoutingType = cmp.Or(asked, address.RoutingTypes.Only(), usual)
+	return q
+}
+
+func deleteQueue(r *request) (any, error) {
+	if err := r.findQueue(); err != nil {
+		return nil, err
+	}
+	return nil, r.cluster.DeleteQueue(r.ctx, r.name, cluster.DeleteOptions{AutoCreatedAddress: true})
+}
+
+func purgeQueue(r *request) (any, error) {
+	if err := r.findQueue(); err != nil {
+		return nil, err
+	}
+	purged, err := r.cluster.Purge(r.ctx, r.name)
+	return api.Purge{Purged: purged}, err
+}
+
+func verifyQueue(r *request) (any, error) {
+	if err := r.findQueue(); err != nil {
+		return nil, err
+	}
+	digests, err := r.cluster.Verify(r.ctx, r.name)
+	return compare(r.name, digests), err
+}
+
+func compare(queue string, digests []cluster.ReplicaDigest) api.Verification {
+	v := api.Verification{Queue: queue, Agree: len(digests) > 0, Replicas: []api.Digest{}}
+	for _, d := range digests {
+		v.Agree = v.Agree && d.Err == nil && d.Index == digests[0].Index && d.Digest == digests[0].Digest
+		v.Replicas = append(v.Replicas, api.Digest{Node: d.Node, Index: d.Index, Digest: d.Digest, Error: text(d.Err)})
+	}
+	return v
+}

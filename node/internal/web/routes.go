@@ -1,0 +1,172 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"pontoon/cluster"
+)
+
+// A route is one operation of the API.
+type route struct {
+	method, path string
+	timeout      time.Duration // zero for a stream, which only must not stall
+	serve        func(*request) (any, error)
+	query        []string // the parameters that it takes
+}
+
+var paging, rehearsable = []string{"after", "limit"}, []string{"dry_run"}
+
+var routes = []route{
+	{"GET", "/api/v1/cluster", changeTimeout, getCluster, nil},
+	{"PUT", "/api/v1/nodes/{name}/drain", changeTimeout, drainNode, rehearsable},
+	{"DELETE", "/api/v1/nodes/{name}/drain", changeTimeout, undrainNode, nil},
+	{"DELETE", "/api/v1/nodes/{name}", changeTimeout, removeNode, rehearsable},
+
+	{"GET", "/api/v1/queues", changeTimeout, listQueues, paging},
+	{"GET", "/api/v1/queues/{name}", changeTimeout, getQueue, nil},
+	{"PUT", "/api/v1/queues/{name}", changeTimeout, putQueue, nil},
+	{"DELETE", "/api/v1/queues/{name}", changeTimeout, deleteQueue, nil},
+	{"POST", "/api/v1/queues/{name}/purge", workTimeout, purgeQueue, nil},
+	{"POST", "/api/v1/queues/{name}/verify", workTimeout, verifyQueue, nil},
+
+	{"GET", "/api/v1/addresses", changeTimeout, listAddresses, paging},
+	{"GET", "/api/v1/addresses/{name}", changeTimeout, getAddress, nil},
+	{"PUT", "/api/v1/addresses/{name}", changeTimeout, putAddress, nil},
+	{"DELETE", "/api/v1/addresses/{name}", changeTimeout, deleteAddress, nil},
+
+	{"GET", "/api/v1/topology", changeTimeout, exportTopology, nil},
+	{"POST", "/api/v1/topology", workTimeout, applyTopology, []string{"dry_run", "prune"}},
+	{"GET", "/api/v1/backup", 0, getBackup, nil},
+	{"POST", "/api/v1/restore", 0, postRestore, nil},
+}
+
+var faultRoutes = []route{{"PUT", "/debug/partition", changeTimeout, putPartition, nil}}
+
+func newHandler(cfg Config) http.Handler {
+	offered := routes
+	if cfg.AllowFaults {
+		offered = slices.Concat(routes, faultRoutes)
+	}
+	protected := http.NewServeMux()
+	methods := map[string][]string{}
+	for _, rt := range offered {
+		protected.Handle(rt.method+" "+rt.path, rt.handler(cfg))
+		methods[rt.path] = append(methods[rt.path], rt.method)
+	}
+	// The mux's own refusals are not JSON.
+	for path, allowed := range methods {
+		protected.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			writeError(w, refuse(http.StatusMethodNotAllowed, "%s takes %s, not %s", path, strings.Join(allowed, ", "), r.Method))
+		})
+	}
+	protected.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, refuse(http.StatusNotFound, "there is no route %q; the API starts at /api/v1/cluster", r.URL.Path))
+	})
+
+	mux := http.NewServeMux()
+	mux.Handle("/", guard(cfg, protected))
+	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /readyz", probe(cfg.Ready))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if r.ContentLength != 0 { // the server waits for a body even if no route reads it
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTimeout))
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			writeError(w, refuse(http.StatusServiceUnavailable, "%v", err))
+			return
+		}
+		writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})
+	}
+}
+
+func (rt route) handler(cfg Config) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req := &request{Request: r, w: w, ctx: r.Context(), cluster: cfg.Cluster(), name: r.PathValue("name")}
+		if req.cluster == nil {
+			writeError(w, refuse(http.StatusServiceUnavailable, "this node is rejoining its cluster; ask another, or wait"))
+			return
+		}
+		if err := rt.checkQuery(r); err != nil {
+			writeError(w, err)
+			return
+		}
+		if rt.timeout > 0 {
+			var cancel context.CancelFunc
+			req.ctx, cancel = context.WithTimeout(req.ctx, rt.timeout)
+			defer cancel()
+		}
+		answer, err := rt.serve(req)
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("the cluster did not answer in time, so a change may or may not have been made; see which nodes are down (%w)", err)
+		}
+		switch {
+		case err != nil:
+			writeError(w, err)
+		case answer == nil:
+			w.WriteHeader(http.StatusNoContent)
+		case answer != streamed{}:
+			writeJSON(w, http.StatusOK, answer)
+		}
+		if rehearsal, _ := req.flag("dry_run"); r.Method != http.MethodGet && !rehearsal {
+			cfg.Log.Info("API request", "method", r.Method, "uri", r.URL.RequestURI(), "remote", r.RemoteAddr, "outcome", cmp.Or(text(err), "done"))
+		}
+	}
+}
+
+// checkQuery refuses what the route would ignore: a misspelt dry_run must not become the real thing.
+func (rt route) checkQuery(r *http.Request) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return refuse(http.StatusBadRequest, "the query is malformed: %v", err)
+	}
+	for name := range query {
+		if !slices.Contains(rt.query, name) {
+			return refuse(http.StatusBadRequest, "there is no parameter %q; this route takes %q", name, rt.query)
+		}
+	}
+	return nil
+}
+
+// streamed is the answer of a route that has written its own.
+type streamed struct{}
+
+// request is a call that has passed the guard.
+type request struct {
+	*http.Request
+	w       http.ResponseWriter
+	ctx     context.Context
+	cluster *cluster.Cluster
+	name    string // the {name} in its path
+}
+
+// view returns the catalog with every answered change in it. A node without a
+// majority refuses rather than answer from the past.
+func (r *request) view() (cluster.View, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, leaseTimeout)
+	defer cancel()
+	v, err := r.cluster.Current(ctx)
+	if err == nil {
+		return v, nil
+	}
+	if reason := r.cluster.Ready(); reason != nil {
+		err = reason
+	}
+	return v, refuse(http.StatusServiceUnavailable, "%s is not ready: %v", r.cluster.Name(), err)
+}

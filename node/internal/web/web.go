@@ -1,0 +1,39 @@
+// Package web owns a node's HTTP side: the probes and the JSON API, and the
+// checks that every request passes first. It keeps no state of its own; each
+// route is a question or an order for package cluster.
+package web
+
+import (
+	"log/slog"
+	"net/http"
+
+	"pontoon/cluster"
+	"pontoon/node/internal/auth"
+)
+
+// Config is what the HTTP side needs from the rest of the node.
+type Config struct {
+	// Cluster returns nil while the node has none, as when it is rejoining.
+	Cluster func() *cluster.Cluster
+	// Ready returns nil when the node should get traffic, else the reason.
+	Ready func() error
+	Auth  *auth.Authority
+	// Hosts are the DNS names, besides localhost, under which a node that asks
+	// for no login answers. Any other could be an attacker's, rebound to it.
+	Hosts []string
+	// AllowFaults adds the route through which drills cut links between nodes.
+	AllowFaults bool
+	Log         *slog.Logger
+}
+
+// NewServer returns a server with its routes and time limits set. The caller
+// gives it a listener (wrapped for TLS if need be), and shuts it down.
+func NewServer(cfg Config) *http.Server {
+	return &http.Server{
+		Handler:           newHandler(cfg),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(cfg.Log.Handler(), slog.LevelDebug),
+	}
+}

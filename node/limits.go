@@ -1,0 +1,29 @@
+package node
+
+import "time"
+
+const (
+	// admitWait is how long a new client waits for a node that is about to be
+	// ready, as when both were started together.
+	admitWait = 5 * time.Second
+	// shedAfter is how long a node stays unready before it closes its clients. It
+	// outlasts an election, so that a failover elsewhere moves nobody.
+	shedAfter = 3 * time.Second
+	// applyPause separates tries at applying a topology file.
+	applyPause = time.Second
+
+	// greetingTimeout bounds a TLS handshake and a WebSocket upgrade together.
+	greetingTimeout = 10 * time.Second
+	// maxUpgradeBytes caps the request of a WebSocket upgrade, cookies included.
+	maxUpgradeBytes = 32 << 10
+	// webSocketCloseGrace bounds the wait for a client's closing frame.
+	webSocketCloseGrace = time.Second
+	// acceptPause lets a shortage of file descriptors pass without spinning.
+	acceptPause = 100 * time.Millisecond
+	// httpCloseGrace is how long a stopping node waits for requests under way.
+	httpCloseGrace = time.Second
+
+	// heapSharePercent is the part of a cgroup's memory that Go may fill. The rest
+	// is for the binary, sockets and pages on their way to the disk.
+	heapSharePercent = 80
+)

@@ -1,0 +1,89 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// listeners are the two ports that clients use. The third is the cluster's own.
+type listeners struct {
+	amqp, http net.Listener
+}
+
+func listen(cfg Config, secure *tls.Config) (*listeners, error) {
+	amqp, err := listenOn("--amqp-addr", cfg.AMQPAddr)
+	if err != nil {
+		return nil, err
+	}
+	http, err := listenOn("--http-addr", cfg.HTTPAddr)
+	if err != nil {
+		return nil, errors.Join(err, amqp.Close())
+	}
+	if secure != nil {
+		amqp, http = tls.NewListener(amqp, secure), tls.NewListener(http, httpTLS(secure))
+	}
+	return &listeners{amqp, http}, nil
+}
+
+func listenOn(flag, addr string) (net.Listener, error) {
+	l, err := net.Listen("tcp", addr)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s %s: %w; stop the program that has the port, or choose another", flag, addr, syscall.EADDRINUSE)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return l, nil
+}
+
+func (l *listeners) close() {
+	_ = l.amqp.Close() // an error says only that it was closed before
+	_ = l.http.Close()
+}
+
+// serveAMQP returns once its listener is closed and every client is gone.
+func (n *Node) serveAMQP() {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for {
+		sock, err := n.listeners.amqp.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			n.log.Warn("cannot accept a client", "cause", err)
+			time.Sleep(acceptPause)
+		default:
+			clients.Go(func() { n.serveClient(sock) })
+		}
+	}
+}
+
+func (n *Node) serveClient(sock net.Conn) {
+	stream, err := amqpStream(n.ctx, sock, !n.auth.Open())
+	if err != nil {
+		n.log.Log(n.ctx, greetingLevel(err), "dropped a client before its AMQP header", "client", sock.RemoteAddr().String(), "cause", err)
+		_ = sock.Close()
+		return
+	}
+	scheme := "amqp"
+	if _, ok := stream.(*webSocketConn); ok {
+		scheme = "ws"
+	}
+	n.member.Load().broker.Serve(stream, n.cfg.scheme(scheme))
+}
+
+// greetingLevel keeps port checks, which connect and leave, out of the log.
+func greetingLevel(err error) slog.Level {
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed) {
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}

@@ -1,0 +1,31 @@
+package node
+
+import (
+	"testing"
+	"testing/fstest"
+)
+
+func TestCgroupMemory(t *testing.T) {
+	for name, tc := range map[string]struct {
+		files map[string]string
+		want  int64
+	}{
+		"no cgroups":   {},
+		"v2 container": {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "1000\n"}, 1000},
+		"v2 unlimited": {map[string]string{"proc/self/cgroup": "0::/a\n", "sys/fs/cgroup/a/memory.max": "max\n"}, 0},
+		"v2 tighter parent": {map[string]string{
+			"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "900\n", "sys/fs/cgroup/a/memory.max": "500\n"}, 500},
+		"v1 container, which sees the host's path": {map[string]string{
+			"proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/abc\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": "700\n"}, 700},
+		"v1 unlimited": {map[string]string{
+			"proc/self/cgroup": "4:memory:/\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n"}, 0},
+	} {
+		root := fstest.MapFS{}
+		for path, text := range tc.files {
+			root[path] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := cgroupMemory(root); got != tc.want {
+			t.Errorf("%s: limit = %d, want %d", name, got, tc.want)
+		}
+	}
+}

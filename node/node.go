@@ -1,0 +1,189 @@
+// Package node is one Pontoon broker: a member of a cluster, with its AMQP and
+// HTTP listeners. It is what "pontoon serve" runs, and the package to import
+// for a broker inside another program or a test.
+//
+// It owns configuration, listeners and the order of starting and stopping.
+// Queues and replication are package cluster's.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"pontoon/cluster"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/web"
+)
+
+var (
+	errStopping  = errors.New("the node is stopping")
+	errRejoining = errors.New("the node found its files damaged, and is rejoining the cluster")
+)
+
+// Node is a running broker. Its methods are safe for concurrent use.
+type Node struct {
+	cfg         Config
+	log         *slog.Logger
+	auth        *auth.Authority
+	files       []topologyFile
+	listeners   *listeners
+	name        string
+	clusterAddr string
+
+	member atomic.Pointer[member]  // replaced when the node rejoins after damage
+	ctx    context.Context         // its cause says why the node stops
+	stop   context.CancelCauseFunc // errStopping is the one cause that is no failure
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// Start checks cfg, listens, and opens the data directory. It does not wait for
+// the rest of the cluster; WaitReady does. A mistake in cfg matches ErrConfig.
+func Start(cfg Config) (*Node, error) {
+	cfg = cfg.withDefaults()
+	if err := cfg.validate(); err != nil {
+		return nil, configError{err}
+	}
+	tlsConfig, err := loadTLS(cfg)
+	if err != nil {
+		return nil, configError{err}
+	}
+	n := &Node{cfg: cfg, log: cfg.Logger, auth: auth.New(cfg.AdminUser, cfg.AdminPassword), done: make(chan struct{})}
+	if n.files, err = loadTopology(cfg.Topology, n.log); err != nil {
+		return nil, err
+	}
+	if n.listeners, err = listen(cfg, tlsConfig); err != nil {
+		return nil, err
+	}
+	n.ctx, n.stop = context.WithCancelCause(context.Background())
+	first, err := n.join()
+	if err != nil {
+		n.stop(err)
+		n.listeners.close()
+		return nil, err
+	}
+	n.name, n.clusterAddr = first.cluster.Name(), first.cluster.Addr()
+	n.log.Info("listening", "node", n.name, "amqp", n.AMQPURL(), "http", n.HTTPURL(), "cluster", n.clusterAddr)
+	go n.run()
+	return n, nil
+}
+
+// run is the node's whole life after Start.
+func (n *Node) run() {
+	defer close(n.done)
+	server := n.httpServer()
+	var serving sync.WaitGroup
+	serving.Go(n.serveAMQP)
+	serving.Go(func() {
+		if err := server.Serve(n.listeners.http); !errors.Is(err, http.ErrServerClosed) {
+			n.stop(fmt.Errorf("serve --http-addr %s: %w", n.HTTPAddr(), err))
+		}
+	})
+
+	n.err = n.stayMember()
+	n.stop(n.err)
+
+	ctx, cancel := context.WithTimeout(context.Background(), httpCloseGrace)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close() // cuts the requests that outstayed the grace
+	}
+	n.listeners.close()
+	serving.Wait()
+	n.log.Info("stopped", "node", n.name)
+}
+
+// stayMember keeps the node in its cluster until it stops or fails.
+func (n *Node) stayMember() error {
+	for {
+		err := n.member.Load().run()
+		if !errors.Is(err, cluster.ErrRejoin) || n.ctx.Err() != nil {
+			return err
+		}
+		n.log.Warn("rejoining the cluster as a new member", "cause", err)
+		if _, err := n.join(); err != nil {
+			return err
+		}
+	}
+}
+
+func (n *Node) httpServer() *http.Server {
+	server := web.NewServer(web.Config{
+		Cluster:     n.cluster,
+		Ready:       n.Ready,
+		Auth:        n.auth,
+		Hosts:       n.cfg.hostNames(n.name),
+		AllowFaults: n.cfg.AllowFaults,
+		Log:         n.log,
+	})
+	if n.cfg.TLSClientCA != "" {
+		server.Handler = requireCertificate(server.Handler)
+	}
+	return server
+}
+
+// cluster is nil while the node stops or rejoins.
+func (n *Node) cluster() *cluster.Cluster {
+	if m := n.member.Load(); m.ctx.Err() == nil {
+		return m.cluster
+	}
+	return nil
+}
+
+// Ready returns nil if the node serves clients now, and otherwise the reason.
+func (n *Node) Ready() error { return n.member.Load().ready() }
+
+// WaitReady returns nil once the node serves clients. If ctx ends or the node
+// stops first, it returns what the node was waiting for.
+func (n *Node) WaitReady(ctx context.Context) error {
+	for {
+		m := n.member.Load()
+		err := m.waitReady(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-m.replaced:
+		case <-n.ctx.Done():
+			return context.Cause(n.ctx)
+		case <-ctx.Done():
+			return fmt.Errorf("node %s is not ready: %w (%w)", n.name, err, ctx.Err())
+		}
+	}
+}
+
+// Close closes the clients, hands the leadership of queues to other nodes, and
+// stops. If the node had stopped by itself, Close returns why. It takes a
+// bounded time, and may be called more than once.
+func (n *Node) Close() error {
+	n.stop(errStopping)
+	<-n.done
+	return n.err
+}
+
+// Done is closed once the node has stopped, by Close or by itself, as after a
+// failed write to the disk.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Name returns the node's name in the cluster.
+func (n *Node) Name() string { return n.name }
+
+// AMQPAddr returns the host and port of the AMQP listener.
+func (n *Node) AMQPAddr() string { return n.listeners.amqp.Addr().String() }
+
+// HTTPAddr returns the host and port of the HTTP listener.
+func (n *Node) HTTPAddr() string { return n.listeners.http.Addr().String() }
+
+// ClusterAddr returns the host and port to put in another node's Join.
+func (n *Node) ClusterAddr() string { return n.clusterAddr }
+
+// AMQPURL returns AMQPAddr with its scheme, and no credentials.
+func (n *Node) AMQPURL() string { return n.cfg.scheme("amqp") + "://" + n.AMQPAddr() }
+
+// HTTPURL returns HTTPAddr with its scheme, and no credentials.
+func (n *Node) HTTPURL() string { return n.cfg.scheme("http") + "://" + n.HTTPAddr() }

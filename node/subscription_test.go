@@ -1,0 +1,215 @@
+package node
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	"pontoon/internal/amqp"
+)
+
+func durable(name string, capabilities ...string) goamqp.ReceiverOptions {
+	return goamqp.ReceiverOptions{
+		Name: name, SourceCapabilities: append(capabilities, "topic"),
+		SourceDurability: goamqp.DurabilityUnsettledState, SourceExpiryPolicy: goamqp.ExpiryPolicyNever,
+	}
+}
+
+func TestDurableSubscriberChangesNode(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	topic, id := unique(t), unique(t)
+	first := connectAs(t, b, id)
+	first.receiverWith(topic, durable("my.sub"))
+	_, err := connectAs(t, c, id).tryReceiver(topic, durable("my.sub"))
+	refused(t, err, goamqp.ErrCondInternalError, "AMQ229200")
+	first.leave()
+
+	connect(t, a).sender(topic).send("1", "2")
+	r := connectAs(t, c, id).receiverWith(topic, durable("my.sub"))
+	r.expect("1", "2")
+	equal(t, "the queue exists", hasQueue(t, a, id+`.my\.sub`), true)
+	r.close()
+	equal(t, "queues after unsubscribing", queuesOn(t, a, topic), 0)
+}
+
+func TestChangedSelectorReplacesADurableSubscription(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	topic, name := unique(t), unique(t)
+	ones, twos := durable(name, "shared", "global"), durable(name+"|2", "shared", "global")
+	ones.Filters, twos.Filters = selecting("n = 1"), selecting("n = 2")
+	first := connect(t, b)
+	first.receiverWith(topic, ones)
+	_, err := connect(t, c).tryReceiver(topic, twos)
+	refused(t, err, goamqp.ErrCondIllegalState, "Unable to recreate subscription, consumers already exist")
+	first.leave()
+
+	s := connect(t, a).sender(topic)
+	s.put(text("old", property("n", 1)), text("filtered", property("n", 2)))
+	holds(t, a, name, 1)
+	r := connect(t, c).receiverWith(topic, twos)
+	s.put(text("filtered", property("n", 1)), text("new", property("n", 2)))
+	r.expect("new")
+}
+
+func TestSubscriptionNeverReplacesAnOrdinaryQueue(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	c, queue := connect(t, a), unique(t)
+	c.sender(queue).send("precious")
+	_, err := c.tryReceiver(unique(t), durable(queue, "shared", "global"))
+	refused(t, err, goamqp.ErrCondIllegalState, "give the subscription another name")
+	c.receiver(queue).expect("precious")
+}
+
+func TestSharedDurableSubscriptionGoesWithItsLastClose(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	topic, id := unique(t), unique(t)
+	first := connectAs(t, b, id).receiverWith(topic, durable("S", "shared"))
+	second := connectAs(t, c, id).receiverWith(topic, durable("S|2", "shared"))
+	connect(t, a).sender(topic).send(numbered(6)...)
+	share(t, 6, first, second)
+	first.close()
+	equal(t, "the queue outlives one close", hasQueue(t, a, id+".S"), true)
+	second.close()
+	equal(t, "the queue outlives both", hasQueue(t, a, id+".S"), false)
+}
+
+func TestSharedVolatileSubscription(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	topic, name := unique(t), unique(t)
+	options := goamqp.ReceiverOptions{Name: name, SourceCapabilities: []string{"shared", "global", "topic"}}
+	first, second := connect(t, b).receiverWith(topic, options), connect(t, c).receiverWith(topic, options)
+	connect(t, a).sender(topic).send(numbered(6)...)
+	share(t, 6, first, second)
+
+	_, err := connect(t, a).tryReceiver(unique(t), options)
+	refused(t, err, goamqp.ErrCondIllegalState, "AMQ229082")
+	options.Filters = selecting("n = 1")
+	_, err = connect(t, a).tryReceiver(topic, options)
+	refused(t, err, goamqp.ErrCondIllegalState, "AMQ229083")
+
+	first.close()
+	equal(t, "the queue outlives one consumer", hasQueue(t, a, "nonDurable."+name), true)
+	second.close()
+	equal(t, "the queue outlives both", hasQueue(t, a, "nonDurable."+name), false)
+}
+
+// ArtemisNetClient names every link after the queue, and leaves by a plain detach.
+func TestSharedConsumersAsArtemisNetClientAttachesThem(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	topic, queue := unique(t), unique(t)
+	connect(t, a).manager().declare(topic, queue, "MULTICAST", nil)
+	s := connect(t, a).sender(topic)
+	s.send("1", "2", "3")
+
+	c := dialRaw(t, b, amqp.Open{})
+	attach := amqp.Attach{Name: queue, Source: &amqp.Source{
+		Address: topic, Durable: amqp.DurableUnsettledState, Filter: amqp.Map{}, Capabilities: []amqp.Symbol{"shared", "global", "topic"},
+	}}
+	first := c.receiver(attach, 1)
+	first.expect("1")
+	second := c.receiver(attach, 1)
+	second.next("2")
+	first.receiver.Detach(nil)
+	second.receiver.Detach(nil)
+	c.receiver(attach, 10).expect("2", "3")
+}
+
+func TestUnsubscribeAsJMSDoes(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	topic, id, global := unique(t), unique(t), unique(t)
+	options := durable("S")
+	options.Filters = append(selecting("n = 1"), goamqp.NewLinkFilter("no-local", 0x0000468C00000003, nil))
+	subscriber := connectAs(t, a, id)
+	subscriber.receiverWith(topic, options)
+	subscriber.receiverWith(topic, durable(global+"|global", "shared", "global"))
+	subscriber.leave()
+
+	c := dialRaw(t, b, amqp.Open{ContainerID: id})
+	own := c.receiver(amqp.Attach{Name: "S"}, 0)
+	source := own.answer().Source
+	equal(t, "address", source.Address, id+".S")
+	equal(t, "durable", source.Durable, amqp.DurableUnsettledState)
+	equal(t, "selector", source.Filter.Get("apache.org:selector-filter:string").(amqp.Described).Value, any("n = 1"))
+	equal(t, "filters", len(source.Filter), 2)
+	own.receiver.Close(nil)
+
+	shared := c.receiver(amqp.Attach{Name: global + "|global", DesiredCapabilities: []amqp.Symbol{"shared", "global"}}, 0)
+	equal(t, "address", shared.answer().Source.Address, global)
+	shared.receiver.Close(nil)
+
+	failsWith(t, c.receiver(amqp.Attach{Name: "S"}, 0).refusal(), "amqp:not-found: Unknown subscription link: S")
+	equal(t, "queues", queuesOn(t, a, topic), 0)
+}
+
+func TestNoLocalAndTheFiltersThatAreHonoured(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	topic, queue := unique(t), unique(t)
+	filters := amqp.Map{
+		{Key: amqp.Symbol("selector"), Value: amqp.Described{Descriptor: amqp.Symbol("apache.org:selector-filter:string"), Value: "n IS NULL OR n = 1"}},
+		{Key: amqp.Symbol("mine"), Value: amqp.Described{Descriptor: uint64(0x0000468C00000003), Value: "NoLocalFilter{}"}},
+		{Key: amqp.Symbol("jms-selector"), Value: amqp.Described{Descriptor: amqp.Symbol("unknown"), Value: "FALSE"}},
+	}
+	c := dialRaw(t, a, amqp.Open{ContainerID: "it's " + unique(t)})
+	r := c.receiver(amqp.Attach{Source: &amqp.Source{Address: topic, Filter: filters, Capabilities: []amqp.Symbol{"topic"}}}, 10)
+	honoured := r.answer().Source.Filter
+	equal(t, "filters on a topic", len(honoured) == 2 && honoured.Get("selector") != nil && honoured.Get("mine") != nil, true)
+	equal(t, "outcome", c.to(topic).send("local", "").Kind, amqp.Accepted)
+	connect(t, b).sender(topic).put(text("unselected", property("n", 2)), text("remote"))
+	r.expect("remote")
+
+	honoured = c.receiver(amqp.Attach{Source: &amqp.Source{Address: queue, Filter: filters}}, 0).answer().Source.Filter
+	equal(t, "filters on a queue", len(honoured) == 1 && honoured.Get("selector") != nil, true)
+}
+
+func TestPipelinedSubscriberGetsItsOwnMessage(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	topic := unique(t)
+	connect(t, a).sender(topic, "topic")
+	c := dialRaw(t, a, amqp.Open{})
+	r := c.from(topic, 1)
+	c.to(topic).send("hello", "")
+	r.expect("hello")
+}
+
+func dialSole(t *testing.T, n *Node, id string) (c *rawClient, admitted bool) {
+	c = dialRaw(t, n, amqp.Open{ContainerID: id, DesiredCapabilities: []amqp.Symbol{"sole-connection-for-container"}})
+	return c, await(t, "the open", c.opened).Properties.Get("amqp:connection-establishment-failed") == nil
+}
+
+func TestSoleConnectionHoldsAcrossTheCluster(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	id := unique(t)
+	holder := dialRaw(t, a, amqp.Open{ContainerID: id})
+	await(t, "the open", holder.opened)
+	for _, n := range []*Node{a, b} {
+		newcomer, admitted := dialSole(t, n, id)
+		equal(t, "admitted", admitted, false)
+		cause, _ := errors.AsType[*amqp.Error](await(t, "the close", newcomer.ended))
+		equal(t, "condition", cause.Condition, amqp.CondInvalidField)
+		equal(t, "info", cause.Info.Get("invalid-field"), any(amqp.Symbol("container-id")))
+	}
+	holder.leave()
+	_, admitted := dialSole(t, c, id)
+	equal(t, "admitted once the id is free", admitted, true)
+	connectAs(t, b, id) // only a newcomer that asks is checked
+}
+
+func TestExactlyOneRacerGetsAContainerID(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	for range 10 {
+		id := unique(t)
+		var racing sync.WaitGroup
+		winners := make(chan struct{}, 4)
+		for _, n := range []*Node{a, a, b, c} {
+			racing.Go(func() {
+				if _, admitted := dialSole(t, n, id); admitted {
+					winners <- struct{}{}
+				}
+			})
+		}
+		racing.Wait()
+		equal(t, "winners", len(winners), 1)
+	}
+}

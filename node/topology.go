@@ -1,0 +1,63 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/topology"
+	"pontoon/internal/topology/topofile"
+	"pontoon/routing"
+)
+
+type topologyFile struct {
+	path     string
+	topology *topology.Topology
+}
+
+// loadTopology reads the files before the node listens, so that a mistake in one stops it at once.
+func loadTopology(paths []string, log *slog.Logger) ([]topologyFile, error) {
+	var files []topologyFile
+	for _, path := range paths {
+		file, err := topofile.Load(path, topofile.Options{CheckFilter: routing.CheckSelector, LookupEnv: os.LookupEnv})
+		if err != nil {
+			return nil, fmt.Errorf("--topology: %w", err)
+		}
+		for _, warning := range file.Warnings {
+			log.Warn("topology file", "file", path, "warning", warning)
+		}
+		for _, note := range file.Notes {
+			log.Info("topology file", "file", path, "note", note)
+		}
+		files = append(files, topologyFile{path, &file.Topology})
+	}
+	return files, nil
+}
+
+// applyTopology keeps trying until the files are applied, ctx ends, or the cluster refuses one.
+func applyTopology(ctx context.Context, c *cluster.Cluster, files []topologyFile, log *slog.Logger) error {
+	for len(files) > 0 {
+		if err := c.WaitReady(ctx); err != nil {
+			return err
+		}
+		file := files[0]
+		switch changes, err := c.Apply(ctx, file.topology, cluster.ApplyOptions{Once: true}); {
+		case err == nil:
+			log.Info("topology applied", "file", file.path, "changes", len(changes))
+			files = files[1:]
+		case ctx.Err() != nil, errors.Is(err, cluster.ErrInvalid), errors.Is(err, cluster.ErrBadFilter):
+			return fmt.Errorf("--topology %s: %w", file.path, err)
+		default:
+			log.Warn("cannot apply the topology yet", "file", file.path, "cause", err)
+			select {
+			case <-time.After(applyPause):
+			case <-ctx.Done():
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package node
+
+import (
+	"fmt"
+	"testing"
+
+	"pontoon/internal/amqp"
+)
+
+type coordinator struct{ *rawLink }
+
+func (c *rawClient) coordinator() coordinator {
+	return coordinator{c.sender(amqp.Attach{Coordinator: &amqp.Coordinator{Capabilities: []amqp.Symbol{"amqp:local-transactions"}}})}
+}
+
+func (c coordinator) declare() string {
+	c.t.Helper()
+	state := c.send(amqp.TxnRequest{Declare: true}.Value(), "")
+	equal(c.t, "outcome of the declare", state.Kind, amqp.Declared)
+	return state.TxnID
+}
+
+func (c coordinator) discharge(id string, fail bool) error {
+	c.t.Helper()
+	if state := c.send(amqp.TxnRequest{TxnID: id, Fail: fail}.Value(), ""); state.Kind != amqp.Accepted {
+		return state.Error
+	}
+	return nil
+}
+
+func (l *rawLink) sendIn(txnID string, bodies ...string) {
+	l.t.Helper()
+	for _, body := range bodies {
+		state := l.send(body, txnID)
+		equal(l.t, "outcome", fmt.Sprint(state.Kind, " in ", state.TxnID), "accepted in "+txnID)
+	}
+}
+
+func (l *rawLink) acceptIn(txnID, body string) (count uint32) {
+	l.t.Helper()
+	id, count := l.next(body)
+	l.receiver.Settle(id, amqp.State{Kind: amqp.Accepted, TxnID: txnID})
+	return count
+}
+
+func TestTransactionsOnOneLinkAppearInCommitOrder(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue, c := unique(t), dialRaw(t, a, amqp.Open{})
+	control, s := c.coordinator(), c.to(queue)
+	equal(t, "capabilities", fmt.Sprint(control.answer().Coordinator.Capabilities),
+		"[amqp:local-transactions amqp:multi-txns-per-ssn amqp:multi-ssns-per-txn]")
+	first, second, abandoned := control.declare(), control.declare(), control.declare()
+	s.sendIn(first, "first-1", "first-2")
+	s.sendIn(second, "second")
+	s.sendIn(abandoned, "abandoned")
+	s.sendIn("", "plain")
+	ok(t, control.discharge(abandoned, true))
+	ok(t, control.discharge(second, false))
+	ok(t, control.discharge(first, false))
+	connect(t, b).receiver(queue).expect("plain", "second", "first-1", "first-2")
+	ok(t, control.discharge(control.declare(), false))
+}
+
+func TestTransactionSpansQueues(t *testing.T) {
+	a, b, c := sharedCluster(t)
+	input, output, topic := unique(t), unique(t), "VirtualTopic."+unique(t)
+	consumer := connect(t, c)
+	outputs := []receiver{consumer.receiver(output), consumer.receiver("Consumer.A." + topic), consumer.receiver(topic)}
+	connect(t, a).sender(input).send("in")
+
+	worker := dialRaw(t, b, amqp.Open{})
+	control, r, toQueue, toTopic := worker.coordinator(), worker.from(input, 10), worker.to(output), worker.to(topic)
+	for attempt, body := range []string{"rolled back", "committed"} {
+		id := control.declare()
+		equal(t, "delivery count", r.acceptIn(id, "in"), uint32(attempt))
+		toQueue.sendIn(id, body)
+		toTopic.sendIn(id, body)
+		ok(t, control.discharge(id, body == "rolled back"))
+	}
+	for _, r := range outputs {
+		r.expect("committed")
+	}
+	holds(t, a, input, 0)
+}
+
+func TestCommitWaitsForSendsThatNeedAQueueCreated(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue, c := unique(t), dialRaw(t, a, amqp.Open{})
+	control, relay := c.coordinator(), c.to("")
+	relay.send("no address, but it shows that the link has credit", "")
+	id := control.declare()
+	relay.post(amqp.Outgoing{Body: (&amqp.Builder{Properties: amqp.Properties{To: queue}, Value: "early"}).Bytes(), TxnID: id})
+	ok(t, control.discharge(id, false))
+	equal(t, "messages", status(t, b, queue).Ready, 1)
+}
+
+func TestFailedSendMakesATransactionRollbackOnly(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	queue, c := unique(t), dialRaw(t, a, amqp.Open{})
+	control, s := c.coordinator(), c.to(queue)
+	id := control.declare()
+	s.sendIn(id, "doomed")
+	equal(t, "outcome", c.to("").send("no address", id).Kind, amqp.Rejected)
+	failsWith(t, control.discharge(id, false), "amqp:transaction:rollback", "Missing 'to'")
+	s.sendIn("", "plain")
+	c.from(queue, 1).expect("plain")
+}
+
+func TestDuplicateFailsACommit(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	queue, c := unique(t), dialRaw(t, a, amqp.Open{})
+	connect(t, a).sender(queue).put(text("first", property("_AMQ_DUPL_ID", "1")))
+	control, s := c.coordinator(), c.to(queue)
+	id := control.declare()
+	s.post(amqp.Outgoing{Body: (&amqp.Builder{ApplicationProperties: amqp.Map{{Key: "_AMQ_DUPL_ID", Value: "1"}}}).Bytes(), TxnID: id})
+	s.outcome()
+	failsWith(t, control.discharge(id, false), "duplicate")
+	holds(t, a, queue, 1)
+}
+
+func TestCoordinatorRefusesWhatItCannotDo(t *testing.T) {
+	a, _, _ := sharedCluster(t)
+	c := dialRaw(t, a, amqp.Open{})
+	control := c.coordinator()
+	id := control.declare()
+	failsWith(t, dialRaw(t, a, amqp.Open{}).coordinator().discharge(id, false), "amqp:illegal-state: AMQ119014: Transaction not found")
+	ok(t, control.discharge(id, true))
+	failsWith(t, control.discharge(id, false), "AMQ119014")
+	failsWith(t, c.to(unique(t)).send("late", id).Error, "AMQ119014")
+	failsWith(t, control.send("neither", "").Error, "a declare or a discharge")
+	failsWith(t, control.send(amqp.TxnRequest{Declare: true, GlobalID: "xid"}.Value(), "").Error, "distributed")
+
+	var state amqp.State
+	for open := 0; state.Kind != amqp.Rejected; open++ {
+		equal(t, "the limit is near", open <= 1024, true)
+		state = control.send(amqp.TxnRequest{Declare: true}.Value(), "")
+	}
+	equal(t, "condition", state.Error.Condition, amqp.CondResourceLimitExceeded)
+}
+
+func TestEndOfConnectionRollsBack(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	s := connect(t, a).sender(queue)
+	s.send("taken")
+	c := dialRaw(t, b, amqp.Open{})
+	id := c.coordinator().declare()
+	c.from(queue, 1).acceptIn(id, "taken")
+	c.to(queue).sendIn(id, "never")
+	c.leave()
+	s.send("last")
+	connect(t, a).receiver(queue).expect("taken", "last")
+}
+
+func TestCommitAfterItsConsumerHasClosed(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue := unique(t)
+	connect(t, a).sender(queue).send("taken", "prefetched")
+	c := dialRaw(t, b, amqp.Open{})
+	control, r := c.coordinator(), c.from(queue, 2)
+	id := control.declare()
+	r.acceptIn(id, "taken")
+	r.receiver.Close(nil)
+	c.to(queue).answer() // attaches wait for earlier detaches
+	ok(t, control.discharge(id, false))
+	connect(t, a).receiver(queue).expect("prefetched")
+}

@@ -1,0 +1,91 @@
+package node
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/go-amqp"
+	"github.com/coder/websocket"
+)
+
+func dialWebSocket(t *testing.T, url string, options websocket.DialOptions) (*client, error) {
+	t.Helper()
+	options.Subprotocols = []string{"amqp"}
+	ws, _, err := websocket.Dial(within(t), url, &options) //nolint:bodyclose // Dial owns the body
+	if err != nil {
+		return nil, err
+	}
+	equal(t, "subprotocol", ws.Subprotocol(), "amqp")
+	conn, err := amqp.NewConn(within(t), websocket.NetConn(t.Context(), ws, websocket.MessageBinary), &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	ok(t, err)
+	return clientOn(t, conn), nil
+}
+
+func TestWebSocketOnTheAMQPPort(t *testing.T) {
+	a, b, _ := sharedCluster(t)
+	queue, large := unique(t), strings.Repeat("x", 1<<20)
+	producer, err := dialWebSocket(t, "ws://"+a.AMQPAddr()+"/any/path", websocket.DialOptions{})
+	ok(t, err)
+	consumer, err := dialWebSocket(t, "ws://"+b.AMQPAddr(), websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"http://localhost:3000"}}})
+	ok(t, err)
+	producer.sender(queue).send("small", large)
+	consumer.receiver(queue).expect("small", large)
+
+	_, err = dialWebSocket(t, "ws://"+a.AMQPAddr(), websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://pages.example"}}})
+	failsWith(t, err, "403")
+	equal(t, "a plain HTTP request", get(t, http.DefaultClient, "http://"+a.AMQPAddr()), http.StatusUpgradeRequired)
+}
+
+// writeCertificate makes one self-signed certificate that serves as authority, server and client.
+func writeCertificate(t *testing.T) (certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	ok(t, err)
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	template.Subject.CommonName = "test"
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	ok(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	ok(t, err)
+	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	ok(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	ok(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	return certFile, keyFile
+}
+
+func TestTLSWithClientCertificates(t *testing.T) {
+	t.Parallel()
+	certFile, keyFile := writeCertificate(t)
+	n := ownCluster(t, 1, func(cfg *Config) { cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA = certFile, keyFile, certFile }).nodes[0]
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	ok(t, err)
+	stranger := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1", MinVersion: tls.VersionTLS12}
+	stranger.RootCAs.AddCert(pair.Leaf)
+	known := stranger.Clone()
+	known.Certificates = []tls.Certificate{pair}
+	over := func(c *tls.Config) *http.Client { return &http.Client{Transport: &http.Transport{TLSClientConfig: c}} }
+
+	connectWith(t, n, &amqp.ConnOptions{TLSConfig: known}).sender("orders").send("1")
+	consumer, err := dialWebSocket(t, "wss://"+n.AMQPAddr(), websocket.DialOptions{HTTPClient: over(known)})
+	ok(t, err)
+	consumer.receiver("orders").expect("1")
+	if _, err := amqp.Dial(within(t), n.AMQPURL(), &amqp.ConnOptions{TLSConfig: stranger}); err == nil {
+		t.Error("an AMQP client got in without a certificate")
+	}
+	equal(t, "a probe with no certificate", get(t, over(stranger), n.HTTPURL()+"/readyz"), http.StatusOK)
+	equal(t, "the API with no certificate", get(t, over(stranger), n.HTTPURL()+"/api/v1/cluster"), http.StatusForbidden)
+	equal(t, "the API with one", get(t, over(known), n.HTTPURL()+"/api/v1/cluster"), http.StatusOK)
+}

@@ -1,0 +1,135 @@
+package node
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+// amqpStream returns the AMQP bytes of a new client: the socket's own, or those
+// inside the WebSocket that it asks for. Whatever does not start like an HTTP
+// GET is left to the AMQP engine, which knows how to refuse other protocols.
+func amqpStream(ctx context.Context, sock net.Conn, anyOrigin bool) (net.Conn, error) {
+	defer context.AfterFunc(ctx, func() { _ = sock.Close() })()
+	_ = sock.SetDeadline(time.Now().Add(greetingTimeout)) // fails only on a closed socket, as the read then does
+	defer func() { _ = sock.SetDeadline(time.Time{}) }()
+
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(sock, first); err != nil {
+		return nil, err
+	}
+	stream := &unreadConn{Conn: sock, unread: first}
+	if first[0] == 'G' {
+		return acceptWebSocket(stream, anyOrigin)
+	}
+	if tcp, ok := sock.(*net.TCPConn); ok {
+		return unreadTCPConn{tcp, stream}, nil
+	}
+	return stream, nil
+}
+
+// unreadTCPConn keeps the gathering writes that net.Buffers makes only on a TCPConn.
+type unreadTCPConn struct {
+	*net.TCPConn
+	in io.Reader
+}
+
+func (c unreadTCPConn) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+// unreadConn is a connection with some bytes put back.
+type unreadConn struct {
+	net.Conn
+	unread []byte
+}
+
+func (c *unreadConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+func acceptWebSocket(sock net.Conn, anyOrigin bool) (net.Conn, error) {
+	in := bufio.NewReader(io.LimitReader(sock, maxUpgradeBytes))
+	request, err := http.ReadRequest(in)
+	if err != nil {
+		return nil, fmt.Errorf("neither AMQP nor a WebSocket upgrade: %w", err)
+	}
+	early, _ := in.Peek(in.Buffered())
+	w := &upgradeWriter{sock: &unreadConn{Conn: sock, unread: early}, header: http.Header{}}
+	if request.Header.Get("Upgrade") == "" {
+		writeError(w, http.StatusUpgradeRequired, "this port speaks AMQP 1.0, plain or over WebSocket; the HTTP API is on --http-addr")
+		return nil, errors.New("an HTTP request on the AMQP port")
+	}
+	if origin := request.Header.Get("Origin"); !anyOrigin && !isLocalOrigin(origin) {
+		writeError(w, http.StatusForbidden, "a node without --admin-password takes WebSocket clients only from pages on localhost")
+		return nil, fmt.Errorf("WebSocket from a page at %q, and no login to protect the node", origin)
+	}
+	ws, err := websocket.Accept(w, request, &websocket.AcceptOptions{
+		Subprotocols:       []string{"amqp", "AMQPWSB10"},
+		InsecureSkipVerify: true, // of the origin, checked above
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &webSocketConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), sock: sock}, nil
+}
+
+// isLocalOrigin holds for clients that are not browsers, and for local pages.
+// Any other page could reach a loopback port through its visitor's browser.
+func isLocalOrigin(origin string) bool {
+	page, err := url.Parse(origin)
+	return origin == "" || err == nil && isLoopback(net.JoinHostPort(page.Hostname(), "0"))
+}
+
+// webSocketConn bounds the closing handshake, in which the library would wait
+// ten seconds for a client that has stopped reading.
+type webSocketConn struct {
+	net.Conn
+	sock net.Conn
+}
+
+func (c *webSocketConn) Close() error {
+	defer time.AfterFunc(webSocketCloseGrace, func() { _ = c.sock.Close() }).Stop()
+	return c.Conn.Close()
+}
+
+// upgradeWriter answers one HTTP request on a socket that no http.Server owns.
+type upgradeWriter struct {
+	sock   net.Conn
+	header http.Header
+}
+
+func (w *upgradeWriter) Header() http.Header { return w.header }
+
+func (w *upgradeWriter) Write(p []byte) (int, error) { return w.sock.Write(p) }
+
+func (w *upgradeWriter) WriteHeader(status int) {
+	out := bufio.NewWriter(w.sock)
+	_, _ = fmt.Fprintf(out, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
+	_ = w.header.Write(out)
+	_, _ = out.WriteString("\r\n")
+	_ = out.Flush() // a broken socket fails the next read too
+}
+
+func (w *upgradeWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return w.sock, bufio.NewReadWriter(bufio.NewReader(w.sock), bufio.NewWriter(w.sock)), nil
+}
+
+// writeError answers in the error format of the HTTP API.
+func writeError(w http.ResponseWriter, status int, cause string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": cause}) // nobody is left to tell
+}
