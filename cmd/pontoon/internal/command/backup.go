@@ -1,0 +1,181 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"pontoon/cmd/pontoon/internal/screen"
+	"pontoon/internal/api"
+	"pontoon/internal/backup"
+)
+
+// backupSummary is what backup and restore print.
+type backupSummary struct {
+	File     string    `json:"file"`
+	Cluster  string    `json:"cluster"`
+	Taken    time.Time `json:"taken"`
+	Queues   int       `json:"queues"`
+	Messages int64     `json:"messages"`
+	Bytes    int64     `json:"bytes"`
+}
+
+func (s backupSummary) String() string {
+	return fmt.Sprintf("%s and %s (%s)", screen.Count(s.Queues, "queue"), screen.Count(s.Messages, "message"), screen.Size(s.Bytes))
+}
+
+func (a *app) backup() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the topology and messages of a live cluster",
+		Long: `Save the topology and messages of a live cluster.
+
+Queues are copied one after another, while clients carry on. FILE appears only once the
+whole backup has been checked and synced.`,
+		Example: "  pontoon backup monday.backup",
+	}
+	return overHTTP(a.destructive(cmd), func(ctx context.Context, client *api.Client, args []string) error {
+		path := args[0]
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return misuse("%s is not a regular file", path)
+		} else if err == nil {
+			if err := a.confirm(ctx, "replace %s", path); err != nil {
+				return err
+			}
+		}
+		var summary backupSummary
+		err := replaceFile(path, func(w io.Writer) error {
+			stream, err := client.Backup(ctx)
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			summary, err = a.inspect(ctx, path, "saved", io.TeeReader(stream, w))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return a.report(summary, "Saved %v to %s.", summary, path)
+	})
+}
+
+// replaceFile makes path hold all that write writes, or leaves it as it was.
+func replaceFile(path string, write func(io.Writer) error) error {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	f, err := os.CreateTemp(dir.Name(), filepath.Base(path)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	if err := errors.Join(write(f), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	return dir.Sync()
+}
+
+// inspect reads a backup to its end, checking every record.
+func (a *app) inspect(ctx context.Context, path, verb string, from io.Reader) (backupSummary, error) {
+	s := backupSummary{File: path}
+	progress := screen.NewProgress(a.err)
+	defer progress.Clear()
+	r, err := backup.NewReader(&meter{from, func(total int64) {
+		s.Bytes = total
+		progress.Update(func() string {
+			return fmt.Sprintf("%s %s, %s", verb, screen.Count(s.Messages, "message"), screen.Size(total))
+		})
+	}, 0})
+	if err != nil {
+		return s, err
+	}
+	s.Cluster, s.Taken, s.Queues = r.Manifest.Cluster, r.Manifest.Taken, len(r.Manifest.Queues)
+	for ; ctx.Err() == nil; s.Messages++ {
+		if _, err := r.Next(); errors.Is(err, io.EOF) {
+			return s, nil
+		} else if err != nil {
+			return s, err
+		}
+	}
+	return s, ctx.Err()
+}
+
+// meter reports the running total of what is read through it.
+type meter struct {
+	io.Reader
+	report func(total int64)
+	total  int64
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.total += int64(n)
+	m.report(m.total)
+	return n, err
+}
+
+func (a *app) restore() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Load a backup into a new cluster of any size",
+		Long: `Load a backup into a new cluster of any size.
+
+The whole file is checked before anything is sent. The cluster refuses it if one of the
+backup's queues already holds messages.`,
+		Example: `  pontoon restore monday.backup --api http://new1:8161
+  pontoon restore monday.backup --dry-run`,
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "only check the file, which needs no cluster")
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		f, err := os.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		summary, err := a.inspect(ctx, args[0], "checked", f)
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		if *dryRun {
+			return a.report(summary, "%s is sound: %v, taken %s.", args[0], summary, summary.Taken.Format(time.RFC3339))
+		}
+		if err := a.upload(ctx, client, f, summary.Bytes); err != nil {
+			return err
+		}
+		return a.report(summary, "Restored %v, taken %s.", summary, summary.Taken.Format(time.RFC3339))
+	})
+}
+
+func (a *app) upload(ctx context.Context, client *api.Client, f *os.File, size int64) error {
+	if _, err := f.Seek(0, io.SeekStart); err != nil {
+		return fmt.Errorf("%w; a backup is read twice, so it must be a file", err)
+	}
+	// The HTTP client may read on after it has returned; a pipe ends that.
+	body, feed := io.Pipe()
+	fed := make(chan struct{})
+	go func() {
+		defer close(fed)
+		progress := screen.NewProgress(a.err)
+		defer progress.Clear()
+		_, err := io.Copy(feed, &meter{f, func(total int64) {
+			progress.Update(func() string { return fmt.Sprintf("restored %s of %s", screen.Size(total), screen.Size(size)) })
+		}, 0})
+		feed.CloseWithError(err)
+	}()
+	_, err := client.Restore(ctx, body)
+	body.Close()
+	<-fed
+	return err
+}

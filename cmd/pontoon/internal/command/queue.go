@@ -1,0 +1,219 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"pontoon/cmd/pontoon/internal/screen"
+	"pontoon/internal/api"
+)
+
+func (a *app) queue() *cobra.Command {
+	return family("queue", "Look at, create, empty and delete queues",
+		a.queueList(), a.queueShow(), a.queueCreate(), a.queueDelete(), a.queuePurge(), a.queueVerify())
+}
+
+func (a *app) queueList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the queues, with their counts", Example: "  pontoon queue list"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, _ []string) error {
+		queues, err := client.Queues(ctx)
+		if err != nil {
+			return err
+		}
+		return a.print(map[string]any{"queues": queues}, func() error {
+			table := screen.NewTable(a.out, "NAME", "ADDRESS", "TYPE", "READY", "IN FLIGHT", "SCHEDULED", "CONSUMERS", "LEADER", "REPLICAS")
+			for _, q := range queues {
+				table.Row(q.Name, q.Address, q.RoutingType, known(q, q.Ready), known(q, q.InFlight), known(q, q.Scheduled),
+					known(q, q.Consumers), q.Leader, known(q, currentReplicas(q)))
+			}
+			return table.Flush()
+		})
+	})
+}
+
+// known hides a count that no leader has vouched for.
+func known(q api.Queue, count any) any {
+	if q.Error != "" {
+		return "?"
+	}
+	return count
+}
+
+func currentReplicas(q api.Queue) string {
+	if len(q.Replicas) == 0 {
+		return ""
+	}
+	current := 0
+	for _, r := range q.Replicas {
+		if r.Current {
+			current++
+		}
+	}
+	return fmt.Sprintf("%d/%d", current, len(q.Replicas))
+}
+
+func (a *app) queueShow() *cobra.Command {
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show one queue", Example: "  pontoon queue show jobs"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		q, err := client.Queue(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(q, func() error { return a.printQueue(q) })
+	})
+}
+
+func (a *app) printQueue(q api.Queue) error {
+	var replicas []string
+	for _, r := range q.Replicas {
+		if !r.Current {
+			r.Node += " (not current)"
+		}
+		replicas = append(replicas, r.Node)
+	}
+	table := screen.NewTable(a.out)
+	for _, row := range [][]any{
+		{"Name", q.Name}, {"Address", q.Address}, {"Routing type", q.RoutingType}, {"Filter", q.Filter}, {"Durable", q.Durable},
+		{"Leader", q.Leader}, {"Replicas", strings.Join(replicas, ", ")},
+		{"Ready", known(q, q.Ready)}, {"In flight", known(q, q.InFlight)}, {"Scheduled", known(q, q.Scheduled)},
+		{"Size", known(q, screen.Size(q.Bytes))}, {"Consumers", known(q, q.Consumers)},
+		{"Enqueued", known(q, q.Enqueued)}, {"Removed", known(q, q.Removed)},
+	} {
+		table.Row(row...)
+	}
+	if q.Error != "" {
+		table.Row("Error", q.Error)
+	}
+	return table.Flush()
+}
+
+func (a *app) queueCreate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a durable queue, and its address if need be",
+		Example: `  pontoon queue create jobs
+  pontoon queue create eu-audit --address orders --routing-type multicast --filter "region = 'EU'"`,
+	}
+	var spec api.QueueSpec
+	cmd.Flags().StringVar(&spec.Address, "address", "", "the `address` that feeds it (default: its name, or its virtual topic)")
+	cmd.Flags().StringVar(&spec.RoutingType, "routing-type", "", "its `type`: anycast or multicast (default: that of the address, or anycast)")
+	cmd.Flags().StringVar(&spec.Filter, "filter", "", "take only what this JMS `selector` matches")
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		q, err := client.DeclareQueue(ctx, args[0], spec)
+		if err != nil {
+			return err
+		}
+		return a.report(q, "Queue %s is on address %s, %s.", q.Name, q.Address, q.RoutingType)
+	})
+}
+
+// contents words what an action on a queue would destroy.
+func contents(q api.Queue) string {
+	if q.Error != "" {
+		return "an unknown number of messages"
+	}
+	return screen.Count(q.Messages(), "message")
+}
+
+func (a *app) queueDelete() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a queue with its messages", Example: "  pontoon queue delete jobs"}
+	return overHTTP(a.destructive(cmd), func(ctx context.Context, client *api.Client, args []string) error {
+		q, err := client.Queue(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if err := a.confirm(ctx, "delete queue %s, with %s and %s", q.Name, contents(q), screen.Count(q.Consumers, "consumer")); err != nil {
+			return err
+		}
+		if err := client.DeleteQueue(ctx, q.Name); err != nil {
+			return err
+		}
+		return a.report(map[string]string{"deleted": q.Name}, "Deleted queue %s.", q.Name)
+	})
+}
+
+func (a *app) queuePurge() *cobra.Command {
+	cmd := &cobra.Command{Use: "purge NAME", Short: "Remove a queue's messages", Example: "  pontoon queue purge jobs --yes"}
+	return overHTTP(a.destructive(cmd), func(ctx context.Context, client *api.Client, args []string) error {
+		q, err := client.Queue(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if err := a.confirm(ctx, "empty queue %s, which holds %s", q.Name, contents(q)); err != nil {
+			return err
+		}
+		p, err := client.PurgeQueue(ctx, q.Name)
+		if err != nil {
+			return err
+		}
+		return a.report(p, "Removed %s from %s.", screen.Count(p.Purged, "message"), q.Name)
+	})
+}
+
+func (a *app) queueVerify() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify [NAME...]",
+		Short: "Check that the replicas of queues agree",
+		Long: `Check that the replicas of the named queues, or of all durable ones, agree.
+
+Each replica digests its state and message bodies at the same log index. It fails if
+two digests differ or a replica does not answer.`,
+		Example: `  pontoon queue verify
+  pontoon queue verify jobs DLQ --json`,
+	}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, names []string) error {
+		all, err := a.verifyAll(ctx, client, names)
+		if err != nil {
+			return err
+		}
+		var doubtful []string
+		table := screen.NewTable(a.out, "QUEUE", "NODE", "INDEX", "DIGEST")
+		for _, v := range all {
+			if !v.Agree {
+				doubtful = append(doubtful, v.Queue)
+			}
+			for _, d := range v.Replicas {
+				table.Row(v.Queue, d.Node, d.Index, d.Digest+d.Error)
+			}
+		}
+		if err := a.print(map[string]any{"queues": all}, table.Flush); err != nil {
+			return err
+		}
+		if len(doubtful) > 0 {
+			return fmt.Errorf("the replicas differ, or not all answered, for %s", few(doubtful))
+		}
+		a.note("The replicas of %s agree.", screen.Count(len(all), "queue"))
+		return nil
+	})
+}
+
+func (a *app) verifyAll(ctx context.Context, client *api.Client, names []string) ([]api.Verification, error) {
+	named := len(names) > 0
+	if !named {
+		queues, err := client.Queues(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, q := range queues {
+			if q.Durable {
+				names = append(names, q.Name)
+			}
+		}
+	}
+	progress := screen.NewProgress(a.err)
+	defer progress.Clear()
+	all := []api.Verification{}
+	for i, name := range names {
+		progress.Update(func() string { return fmt.Sprintf("verifying queue %d of %d", i+1, len(names)) })
+		if v, err := client.VerifyQueue(ctx, name); err == nil {
+			all = append(all, v)
+		} else if named || !api.IsStatus(err, http.StatusNotFound) { // else it was deleted meanwhile
+			return nil, fmt.Errorf("verify %s: %w", name, err)
+		}
+	}
+	return all, nil
+}

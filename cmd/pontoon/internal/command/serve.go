@@ -1,0 +1,131 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"pontoon/node"
+)
+
+// serveFlags are a node.Config, and what goes into making the rest of it.
+type serveFlags struct {
+	node.Config
+	clusterSecret, adminPassword *secret
+	logLevel, logFormat          string
+	exitWithStdin                bool
+}
+
+func (a *app) serve() *cobra.Command {
+	var s serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node.
+
+With no flags it is a cluster of one, on loopback, that accepts any login. To listen
+beyond loopback it needs --admin-password and --cluster-secret. SIGTERM hands
+leadership over, and exits with status 0.`,
+		Example: `  pontoon serve
+  pontoon serve --data-dir /var/lib/pontoon --join mq1:7946,mq2:7946,mq3:7946 \
+      --amqp-addr 0.0.0.0:5672 --http-addr 0.0.0.0:8161 --cluster-addr 0.0.0.0:7946 \
+      --cluster-secret-file /etc/pontoon/secret --admin-password-file /etc/pontoon/password`,
+		Args: asUsed,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.runNode(cmd.Context(), &s) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.AddFlagSet(fromEnvironment(s.declare()))
+
+	// These serve package localcluster. They have no variables, so that nothing inherits them.
+	flags.BoolVar(&s.AllowFaults, "allow-faults", false, "let the HTTP API cut this node's links to others")
+	flags.BoolVar(&s.exitWithStdin, "exit-with-stdin", false, "stop when standard input closes")
+	_ = flags.MarkHidden("allow-faults")
+	_ = flags.MarkHidden("exit-with-stdin")
+	return cmd
+}
+
+func (s *serveFlags) declare() *pflag.FlagSet {
+	f := new(pflag.FlagSet)
+	f.StringVar(&s.Name, "name", "", "the node's `name` in the cluster, kept from its first start (default: the host name)")
+	f.StringVar(&s.DataDir, "data-dir", node.DefaultDataDir, "the `directory` for the node's files")
+	f.StringVar(&s.AMQPAddr, "amqp-addr", node.DefaultAMQPAddr, "listen on this `address` for AMQP, and AMQP over WebSocket")
+	f.StringVar(&s.HTTPAddr, "http-addr", node.DefaultHTTPAddr, "listen on this `address` for the API and probes")
+	f.StringVar(&s.ClusterAddr, "cluster-addr", node.DefaultClusterAddr, "listen on this `address` for other nodes, TCP and UDP")
+	f.StringVar(&s.AdvertiseCluster, "advertise-cluster", "", "the `address` at which other nodes reach this one (default: derived)")
+	f.StringVar(&s.AdvertiseAMQP, "advertise-amqp", "", "the `address` at which clients reach this node")
+	f.StringSliceVar(&s.Join, "join", nil, "the cluster `addresses` of the nodes, comma-separated; may include its own")
+	f.IntVar(&s.Expect, "expect", 0, "how many nodes found a new cluster (default: 1, or 3 with --join)")
+	f.DurationVar(&s.FailureTimeout, "failure-timeout", 0, "how long a node may be silent before its queues elect new leaders (default: suits a local network)")
+	s.clusterSecret = newSecret(f, "cluster-secret", "`secrets` that protect traffic between nodes, comma-separated; the first is used, all are accepted")
+	f.StringVar(&s.AdminUser, "admin-user", node.DefaultAdminUser, "the `name` of the user with every right")
+	s.adminPassword = newSecret(f, "admin-password", "that user's `password`; without one, any login is accepted")
+	f.StringVar(&s.TLSCert, "tls-cert", "", "serve AMQP and HTTP over TLS with the certificate in this PEM `file`")
+	f.StringVar(&s.TLSKey, "tls-key", "", "the PEM `file` with that certificate's key")
+	f.StringVar(&s.TLSClientCA, "tls-client-ca", "", "demand client certificates signed by the authorities in this PEM `file`")
+	f.BoolVar(&s.Insecure, "insecure", false, "listen beyond loopback even with no password or secret")
+	f.StringArrayVar(&s.Topology, "topology", nil, "apply this `file` at start, unless the same content was applied before; repeatable")
+	f.StringVar(&s.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")
+	return f
+}
+
+func (a *app) runNode(ctx context.Context, s *serveFlags) error {
+	if a.json {
+		s.logFormat = "json"
+	}
+	cfg, err := s.config(a.err)
+	if err != nil {
+		return err
+	}
+	node.LimitMemory()
+	n, err := node.Start(cfg)
+	if errors.Is(err, node.ErrConfig) {
+		return usageError{err}
+	} else if err != nil {
+		return err
+	}
+	orphaned := make(chan struct{})
+	if s.exitWithStdin {
+		go func() { // a read of standard input cannot be interrupted; the process ends instead
+			_, _ = io.Copy(io.Discard, a.in)
+			close(orphaned)
+		}()
+	}
+	select {
+	case <-ctx.Done():
+	case <-orphaned:
+	case <-n.Done():
+	}
+	return n.Close()
+}
+
+func (s *serveFlags) config(log io.Writer) (node.Config, error) {
+	cfg := s.Config
+	cfg.Version = buildVersion().Version
+	secrets, err := s.clusterSecret.read()
+	if err != nil {
+		return cfg, err
+	}
+	cfg.ClusterSecrets = split(secrets)
+	if cfg.AdminPassword, err = s.adminPassword.read(); err != nil {
+		return cfg, err
+	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(s.logLevel)) != nil {
+		return cfg, misuse("--log-level is %q; it must be debug, info, warn or error", s.logLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); s.logFormat {
+	case "text":
+		cfg.Logger = slog.New(slog.NewTextHandler(log, options))
+	case "json":
+		cfg.Logger = slog.New(slog.NewJSONHandler(log, options))
+	default:
+		return cfg, misuse("--log-format is %q; it must be text or json", s.logFormat)
+	}
+	return cfg, nil
+}

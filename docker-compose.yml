@@ -1,0 +1,53 @@
+# Three nodes, reachable from this host only:
+#
+#   docker compose up --wait
+#   docker compose exec node1 /pontoon status
+#
+# Clients log in as admin with the password "pontoon". Before publishing a port
+# any wider, set PONTOON_ADMIN_PASSWORD and PONTOON_CLUSTER_SECRET.
+name: pontoon
+
+x-node: &node
+  build:
+    context: .
+    args:
+      BUILDER: ${PONTOON_BUILDER:-golang:1.26}
+  command: [serve]
+  environment:
+    PONTOON_JOIN: node1:7946,node2:7946,node3:7946
+    PONTOON_CLUSTER_SECRET: ${PONTOON_CLUSTER_SECRET:-a-secret-for-trying-pontoon-locally}
+    PONTOON_ADMIN_PASSWORD: ${PONTOON_ADMIN_PASSWORD:-pontoon}
+    # The login for commands run with "docker compose exec".
+    PONTOON_PASSWORD: ${PONTOON_ADMIN_PASSWORD:-pontoon}
+  healthcheck:
+    test: [CMD, /pontoon, ready]
+    interval: 2s
+    timeout: 3s
+    retries: 3
+    start_period: 30s
+  read_only: true
+  cap_drop: [ALL]
+  restart: unless-stopped
+  stop_grace_period: 30s
+
+services:
+  node1:
+    <<: *node
+    hostname: node1
+    ports: ["127.0.0.1:5672:5672", "127.0.0.1:8161:8161"]
+    volumes: ["node1:/data"]
+  node2:
+    <<: *node
+    hostname: node2
+    ports: ["127.0.0.1:5673:5672", "127.0.0.1:8162:8161"]
+    volumes: ["node2:/data"]
+  node3:
+    <<: *node
+    hostname: node3
+    ports: ["127.0.0.1:5674:5672", "127.0.0.1:8163:8161"]
+    volumes: ["node3:/data"]
+
+volumes:
+  node1:
+  node2:
+  node3:
