@@ -141,6 +141,7 @@ func TestDamagedEntryIsNeverReturned(t *testing.T) {
 	_, err = restore(q.log)
 	wantDamage(t, err, path)
 	wantDamage(t, q.snapshot(0), path)
+	wantDamage(t, reclaim(j, nil), path)
 	if reports != 1 {
 		t.Errorf("OnDamage was called %d times", reports)
 	}

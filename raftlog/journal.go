@@ -52,7 +52,7 @@ type Journal struct {
 	limits   limits
 	wal      *wal.WAL
 	chunks   *chunk.Store
-	damaged  atomic.Bool
+	damage   atomic.Pointer[DamageError] // the first that was found
 
 	// open is held shared by whatever changes files beside the WAL's writer,
 	// so that Close can wait for it.
@@ -182,7 +182,7 @@ func (j *Journal) report(err error) error {
 	if err == nil {
 		return nil
 	}
-	if damage, ok := errors.AsType[*DamageError](err); ok && !j.damaged.Swap(true) && j.onDamage != nil {
+	if damage, ok := errors.AsType[*DamageError](err); ok && j.damage.CompareAndSwap(nil, damage) && j.onDamage != nil {
 		j.onDamage(damage)
 	}
 	if errors.Is(err, chunk.ErrSync) && !disk.IsFull(err) {

@@ -23,7 +23,10 @@ func (j *Journal) Reclaim() (due []uint64, err error) {
 		return nil, ErrClosed
 	}
 	now := time.Now()
-	err = errors.Join(j.scrub.step(j, now), j.wal.CheckSpace())
+	err = j.report(errors.Join(j.scrub.step(j, now), j.wal.CheckSpace()))
+	if damage := j.damage.Load(); damage != nil {
+		return nil, damage // free nothing: old segments may hold the last copy of what was lost
+	}
 	changed, periodEnded := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
 	if changed || periodEnded { // thousands of idle logs are not worth a look each time
 		var freeErr error
