@@ -1,0 +1,261 @@
+package topofile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+
+	"pontoon/internal/topology"
+)
+
+const fixtures = "../../../testdata/topology"
+
+var testOptions = Options{
+	CheckFilter: func(text string) error {
+		if strings.Contains(text, "==") {
+			return errors.New("invalid selector")
+		}
+		return nil
+	},
+	LookupEnv: func(name string) (string, bool) { return "a: <b>", name == "ODD_NAME" },
+}
+
+func fixture(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(fixtures, name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func mustRead(t *testing.T, text string) *File {
+	t.Helper()
+	f, err := Read("f", []byte(text), testOptions)
+	if err != nil {
+		t.Fatalf("%v\nin:\n%s", err, text)
+	}
+	return f
+}
+
+func applied(t *testing.T, doc topology.Topology) topology.State {
+	t.Helper()
+	changes, err := topology.Apply(topology.State{}, doc, topology.ApplyOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	changes.Declared = nil
+	return topology.State{}.With(changes)
+}
+
+// checkRoundTrips sends a document through JSON, as the API does, and through export.
+func checkRoundTrips(t *testing.T, doc topology.Topology) {
+	t.Helper()
+	want := applied(t, doc)
+	var viaJSON topology.Topology
+	data, err := json.Marshal(doc)
+	if err := errors.Join(err, json.Unmarshal(data, &viaJSON)); err != nil {
+		t.Fatal(err)
+	}
+	for way, doc := range map[string]topology.Topology{"JSON": viaJSON, "export": mustRead(t, string(WriteYAML(want.Export()))).Topology} {
+		if got := applied(t, doc); !reflect.DeepEqual(got, want) {
+			t.Errorf("through %s:\n%s\nwant:\n%s", way, WriteYAML(got.Export()), WriteYAML(want.Export()))
+		}
+	}
+}
+
+// Each fixture's file in want/ holds its export, then its report and warnings.
+func TestFixtures(t *testing.T) {
+	t.Chdir(fixtures)
+	for _, name := range []string{"shop.yaml", "broker.xml", "activemq.xml", "fragment.xml", "includes.xml"} {
+		f, err := Load(name, testOptions)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := fmt.Sprintf("%s--- %s\n%s", WriteYAML(applied(t, f.Topology).Export()), f.Format, f.Report())
+		for _, warning := range f.Warnings {
+			got += "warning: " + warning + "\n"
+		}
+		if want, err := os.ReadFile(filepath.Join("want", name+".txt")); filepath.ToSlash(got) != filepath.ToSlash(string(want)) {
+			t.Errorf("%s (%v) gives:\n%s", name, err, got)
+		}
+		checkRoundTrips(t, f.Topology)
+	}
+}
+
+func TestEncodingsAndLineEnds(t *testing.T) {
+	encodings := []encoding.Encoding{
+		unicode.UTF8, unicode.UTF8BOM, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+	}
+	for _, name := range []string{"shop.yaml", "broker.xml"} {
+		text := fixture(t, name)
+		want := mustRead(t, text)
+		for _, e := range encodings {
+			for _, lineEnd := range []string{"\r\n", "\r"} {
+				saved, _ := e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineEnd))
+				if got := mustRead(t, saved); !reflect.DeepEqual(got, want) {
+					t.Errorf("%s in %v with %q reads differently", name, e, lineEnd)
+				}
+			}
+		}
+	}
+	text := fixture(t, "broker.xml")
+	saved, _ := charmap.ISO8859_1.NewEncoder().String(strings.Replace(text, "UTF-8", "iso-8859-1", 1))
+	if !reflect.DeepEqual(mustRead(t, saved), mustRead(t, text)) {
+		t.Error("a file that declares ISO-8859-1 reads differently")
+	}
+}
+
+func TestOtherSpellings(t *testing.T) {
+	const queue = `addresses: [{name: a, routing-types: [anycast], queues: [{name: q, routing-type: anycast}]}]`
+	for text, want := range map[string]string{
+		"addresses:\n- {name: a, routing_types: ANYCAST, queues: {name: q, routing-type: Anycast}}":         queue,
+		`<x:address xmlns:x="urn:other" name=" a "><x:anycast><x:queue name='q'/></x:anycast></x:address>`:  queue,
+		`<queues><queue name="q"><routing-type>ANYCAST</routing-type><address>a</address></queue></queues>`: queue,
+		`<address name="${odd.name}"/><address name="${NO:b}-${NO:-c}$${d}"/>`:                              `addresses: [{name: "a: <b>"}, {name: "b-c$${d}"}]`,
+		"policies:\n- &p {match: a, exclusive: Yes}\n- {<<: *p, match: b}\n---\npolicies: {match: c}":       `policies: [{match: a, exclusive: true}, {match: b, exclusive: true}, {match: c}]`,
+		`policies: [{match: a, max-consumers: "${NO:-1}", max-delivery-attempts: 010}]`:                     `policies: [{match: a, max-consumers: unlimited, max-delivery-attempts: 10}]`,
+		`<virtualTopic/>`: `virtual-topics: [{name: ">", selector-aware: false}]`,
+		`<address-setting match="a#"><max-delivery-attempts>0</max-delivery-attempts><dead-letter-address/></address-setting>`:          `policies: [{match: "a.#", max-delivery-attempts: -1, dead-letter-address: ""}]`,
+		`<address-setting match="a"><page-limit-bytes>1G</page-limit-bytes><page-full-policy>DROP</page-full-policy></address-setting>`: `policies: [{match: a, max-size: 1GiB, when-full: drop}]`,
+		`<address-setting match="a.>"/><wildcard-addresses><any-words>></any-words></wildcard-addresses>`:                               `policies: [{match: "a.#"}]`,
+		`<core><id-cache-size>5</id-cache-size><amqp-use-core-subscription-naming>True</amqp-use-core-subscription-naming></core>`:      `{subscription-naming: core, policies: [{match: "#", default-routing-type: multicast, id-cache-size: 5}]}`,
+	} {
+		if got, want := mustRead(t, text).Topology, mustRead(t, want).Topology; !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gives:\n%swant:\n%s", text, WriteYAML(got), WriteYAML(want))
+		}
+	}
+}
+
+func TestMistakesGiveLineAndCause(t *testing.T) {
+	for _, c := range [][2]string{
+		{"# nothing\n", "f: the file is empty"},
+		{"\nadresses: []", `f:2: unknown key "adresses"; did you mean addresses`},
+		{"policies:\n- match: a\n  colour: red", "f:3: unknown key .*the keys here are match"},
+		{"policies:\n- match: a\n  redelivery-delay: 5", `f:3: redelivery-delay: "5" is not a duration`},
+		{"policies:\n- match: a\n  replicas: 0", "f:3: replicas is 0, and must be from 1 to 9"},
+		{"policies:\n- match: a\n  redelivery-delay-multiplier: NaN", "f:3: redelivery-delay-multiplier is NaN"},
+		{"policies:\n- match: a\n  match: b", "f:3: the key match is given twice"},
+		{"policies:\n- match: a\n- match: a", "f:3: policy a: it is declared twice"},
+		{"policies:\n- match: #", "f:2: match has no value"},
+		{"policies:\n- match: “a”", "f:2: match is in curly quotes"},
+		{"policies:\n- match: *.a", "on line 2, put a pattern"},
+		{"policies:\n- match: a.>.b", "f:2: .*last word"},
+		{"policies:\n\t- match: a", "f:2: .*spaces, not tabs"},
+		{"policies:\n- match: ${NO}", "f:2: the variable NO is not set"},
+		{"policies:\n- match: z\xfcrich", "f:2: this line is not UTF-8"},
+		{"\n\nanycast-prefixes: ['topic://']", "f:3: .*both anycast and multicast"},
+		{"addresses:\n- name: a::b", `f:2: .*holds "::"`},
+		{"addresses:\n- name: a\n  queues:\n  - name: q\n    filter: a == 1", "f:5: filter: invalid selector"},
+		{"addresses:\n- {name: a, queues: [q]}\n- {name: b, queues: [q]}", "f:3: queue q: it is declared twice"},
+		{"addresses:\n- name: a\n  routing-types: [anycast, multicast]\n  queues: [q]", "f:4: queue q: .*needs a routing-type"},
+		{"addresses:\n- {name: a, routing-types: anycast, queues: [{name: q, routing-type: multicast}]}", "f:2: .*is only anycast"},
+		{"virtual-topics:\n- {name: a, prefix: C.*}", `f:2: .*write "C\.\*\."`},
+		{"composites:\n- {queue: a, topic: a, to: [{queue: b}]}", "f:2: .*exactly one of"},
+		{"composites:\n- {queue: a, to: [{queue: b.*}]}", "f:2: .*plain address"},
+		{"composites:\n\n- {queue: a, to: [{queue: a}]}", "f:3: .*loop"},
+		{"&a {<<: *a}", "f:1: expected keys"},
+		{"PK\x03\x04", "f:1: found the control character"},
+		{"<html/>", "f:1: <html> is not a part of"},
+		{"<addresses>\n<address name='a'>\n</addresses>", "f:3: found </addresses>, but <address> from line 2"},
+		{"<addresses>\n<address name='a'>", "f:2: <address> is never closed"},
+		{"<addresses>\n<address/></addresses>", "f:2: <address> needs name"},
+		{"<address name='a'>\n<anycats/></address>", "f:2: unknown name anycats; did you mean anycast"},
+		{"<address name='a'>\n<queue name='q'/></address>", "f:2: .*inside <anycast> or <multicast>"},
+		{"<virtualTopic\n selectoraware='true'/>", "f:1: .*did you mean selectorAware"},
+		{"<virtualTopic name='a' name='b'/>", "f:1: .*twice"},
+		{"<address-setting match='a'>\n<address-full-policy>SPILL</address-full-policy></address-setting>", "f:2: .*SPILL"},
+		{"<compositeQueue name='a'><forwardTo>\n<filteredDestination selector='a == 1' queue='b'/></forwardTo></compositeQueue>", "f:2: filter: invalid selector"},
+		{"<!DOCTYPE a [<!ENTITY e 'x'>]>\n<address name='&e;'/>", "f:2: .*entities are not expanded"},
+		{"<addresses>\n<xi:include href='other.xml'/></addresses>", "f:2: cannot include other.xml: .*read from disk"},
+		{strings.Repeat("<core>", 100), "f:1: .*nested more than 64"},
+	} {
+		if _, err := Read("f", []byte(c[0]), testOptions); err == nil || !regexp.MustCompile(c[1]).MatchString(err.Error()) {
+			t.Errorf("%q:\ngot  %v\nwant %s", c[0], err, c[1])
+		}
+	}
+}
+
+func TestIncludesAreBoundedAndLocal(t *testing.T) {
+	for want, href := range map[string]string{"form a loop": "self.xml", "only local files": "http://127.0.0.1/a.xml", "does not exist": "absent.xml"} {
+		text := `<addresses><xi:include href="` + href + `"/></addresses>`
+		_, err := Read("self.xml", []byte(text), Options{Open: func(string) (io.ReadCloser, error) { return nil, os.ErrNotExist }})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("including %s: got %v, want an error with %q", href, err, want)
+		}
+	}
+}
+
+func TestAliasesCannotMultiplyAFile(t *testing.T) {
+	text := "anycast-prefixes: [&a " + strings.Repeat("x", 1<<20) + strings.Repeat(", *a", 100) + "]"
+	if _, err := Read("f", []byte(text), Options{}); !strings.Contains(fmt.Sprint(err), "aliases make the file larger") {
+		t.Errorf("got %.100v, want a refusal", err)
+	}
+}
+
+func TestQueueThatMissesItsVirtualTopicGetsAWarning(t *testing.T) {
+	f := mustRead(t, `<queue physicalName="Consumer.VirtualTopic.Orders"/>`)
+	if len(f.Warnings) != 1 || !strings.Contains(f.Warnings[0], "Consumer.A.VirtualTopic.Orders would") {
+		t.Errorf("the warnings are %q", f.Warnings)
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	page := fixture(t, "../../docs/topology.md")
+	for _, thing := range []any{
+		topology.Topology{}, topology.AddressSpec{}, topology.QueueSpec{}, topology.VirtualTopic{}, topology.Composite{}, topology.Policy{},
+	} {
+		for key := range topology.Keys(reflect.ValueOf(thing)) {
+			if !strings.Contains(page, "`"+key.Name+"`") {
+				t.Errorf("docs/topology.md lacks the key %s", key.Name)
+			}
+		}
+	}
+}
+
+func TestExamplesInTheDocsLoad(t *testing.T) {
+	for _, page := range []string{"topology.md", "virtual-topics.md"} {
+		examples := regexp.MustCompile("(?s)```(?:yaml|xml)\n(.*?)```").FindAllStringSubmatch(fixture(t, "../../docs/"+page), -1)
+		if len(examples) == 0 {
+			t.Errorf("%s has no example", page)
+		}
+		for _, example := range examples {
+			checkRoundTrips(t, mustRead(t, example[1]).Topology)
+		}
+	}
+}
+
+// fuzz checks that any input is either refused with a position, or round-trips.
+func fuzz(f *testing.F, name string, seeds ...string) {
+	for _, seed := range seeds {
+		f.Add([]byte(fixture(f, seed)))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		file, err := Read(name, data, testOptions)
+		if err == nil {
+			checkRoundTrips(t, file.Topology)
+		} else if fault, ok := errors.AsType[*Error](err); !ok || fault.File != name {
+			t.Errorf("the error has no position: %v", err)
+		}
+	})
+}
+
+func FuzzYAML(f *testing.F) { fuzz(f, "f.yaml", "shop.yaml") }
+
+func FuzzXML(f *testing.F) {
+	fuzz(f, "f.xml", "broker.xml", "activemq.xml", "fragment.xml", "includes.xml")
+}
