@@ -74,6 +74,7 @@ func (a *applier) applyRules(current, doc Rules) error {
 		VirtualTopics: applyList(a, current.VirtualTopics, doc.VirtualTopics, "name", "prefix", "postfix"),
 		Composites:    applyList(a, current.Composites, doc.Composites, "name", "queue", "topic", "address"),
 		Policies:      applyList(a, current.Policies, doc.Policies, "match"),
+		Bridges:       applyList(a, current.Bridges, doc.Bridges, "name"),
 	}
 	if len(a.Differences) > 0 {
 		a.Rules = &merged

@@ -20,6 +20,7 @@ type Rules struct {
 	VirtualTopics []VirtualTopic `json:"virtual_topics,omitempty" yaml:"virtual-topics"`
 	Composites    []Composite    `json:"composites,omitempty" yaml:"composites"`
 	Policies      []Policy       `json:"policies,omitempty" yaml:"policies"`
+	Bridges       []Bridge       `json:"bridges,omitempty" yaml:"bridges"`
 }
 
 // Options are the settings that hold for the whole cluster.

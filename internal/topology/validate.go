@@ -155,7 +155,7 @@ func propertyName(key string, name *string) error {
 // Validate reports the first fault in the rules, such as a loop of composites.
 // It does not parse filters.
 func (r Rules) Validate() error {
-	if err := cmp.Or(r.Options.validate(), validateEach(r.VirtualTopics), validateEach(r.Composites), validateEach(r.Policies)); err != nil {
+	if err := cmp.Or(r.Options.validate(), validateEach(r.VirtualTopics), validateEach(r.Composites), validateEach(r.Policies), validateEach(r.Bridges)); err != nil {
 		return err
 	}
 	return checkForwarding(r.Composites)
