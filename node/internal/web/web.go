@@ -23,7 +23,9 @@ type Config struct {
 	Hosts []string
 	// AllowFaults adds the route through which drills cut links between nodes.
 	AllowFaults bool
-	Log         *slog.Logger
+	// Metrics answers /metrics.
+	Metrics http.Handler
+	Log     *slog.Logger
 }
 
 // NewServer returns a server with its routes and time limits set. The caller
