@@ -32,9 +32,17 @@ type QueueStatus struct {
 
 	Ready, InFlight, Scheduled, Consumers int
 	// Prepared counts the parts of transactions that await their decision.
-	Prepared          int
+	Prepared int
+	// Moving counts the messages on their way to a dead-letter or expiry queue,
+	// and Groups the message groups that are bound to a consumer.
+	Moving, Groups    int
 	Bytes             int64
 	Enqueued, Removed uint64
+	// Full means that the queue holds its max-size.
+	Full bool
+	// OldestAge may be overstated by a second, or by a tenth in an old backlog.
+	OldestAge       time.Duration
+	ConsumerDetails []ConsumerStatus
 	// Err is set if no leader answered. The leader and the counts are then unknown.
 	Err error
 }
@@ -45,6 +53,33 @@ type ReplicaStatus struct {
 	// Current means a voter that is up and caught up, in a group with no change
 	// of membership under way.
 	Current bool
+	// Lag is how many of the leader's log entries it lacks.
+	Lag uint64
+}
+
+// ConsumerStatus is one consumer of a queue; see [ConsumerOptions].
+type ConsumerStatus struct {
+	Node, Client, Selector         string
+	Priority, Credit, Held, Groups int
+	// HeldFor is how long it has had its oldest message, under this leader.
+	HeldFor time.Duration
+	// Exclusive means that the queue is, and that this is its one consumer.
+	Browse, Exclusive bool
+	// Closed means that its link is gone, but open transactions acknowledge what it holds.
+	Closed bool
+}
+
+// Led describes the queues that this node leads, in order of name.
+func (c *Cluster) Led(ctx context.Context) []QueueStatus {
+	s := c.ctl.State()
+	var statuses []QueueStatus
+	for id, description := range c.data.replicas.DescribeLed(ctx) {
+		if q := s.Queue(id); q != nil {
+			statuses = append(statuses, statusOf(s, q, description))
+		}
+	}
+	slices.SortFunc(statuses, func(a, b QueueStatus) int { return strings.Compare(a.Name, b.Name) })
+	return statuses
 }
 
 // QueueStatus describes queues. It leaves out those that do not exist, but
@@ -76,13 +111,30 @@ func (c *Cluster) QueueStatus(ctx context.Context, names ...string) ([]QueueStat
 func statusOf(s *catalog.State, q *catalog.Queue, d *wire.Description) QueueStatus {
 	status := QueueStatus{
 		Name: q.Name, Address: q.Address, RoutingType: q.RoutingType, Filter: q.Filter, Durable: q.Durable,
-		Leader: nodeName(s, d.Leader), Ready: d.Ready, InFlight: d.Held, Scheduled: d.Scheduled, Consumers: len(d.Consumers),
-		Prepared: d.Prepared, Bytes: int64(d.Bytes), Enqueued: d.Added, Removed: d.Removed,
+		Leader: nodeName(s, d.Leader), Ready: d.Ready, InFlight: d.Held, Scheduled: d.Scheduled,
+		Prepared: d.Prepared, Moving: d.Moving, Groups: d.Groups, Bytes: int64(d.Bytes), Enqueued: d.Added, Removed: d.Removed,
+		Full: d.Full, OldestAge: d.OldestAge,
+	}
+	for _, c := range d.Consumers {
+		status.ConsumerDetails = append(status.ConsumerDetails, ConsumerStatus{
+			Node: nodeName(s, c.Node), Client: c.Client, Selector: c.Selector, Priority: c.Priority, Credit: c.Credit,
+			Held: c.Held, Groups: c.Groups, HeldFor: c.HeldFor, Browse: c.Browse, Exclusive: c.Exclusive, Closed: c.Closed,
+		})
+		if !c.Closed {
+			status.Consumers++
+		}
+	}
+	var last uint64
+	for _, m := range d.Members {
+		last = max(last, m.Match)
 	}
 	settled := q.Target == nil && len(d.Members) == len(q.Replicas)
 	for _, r := range q.Replicas {
-		current := slices.ContainsFunc(d.Members, func(m group.Member) bool { return m.Replica == r && m.Voter && m.CaughtUp })
-		status.Replicas = append(status.Replicas, ReplicaStatus{Node: nodeName(s, r.Node), Current: settled && current})
+		var m group.Member
+		if i := slices.IndexFunc(d.Members, func(m group.Member) bool { return m.Replica == r }); i >= 0 {
+			m = d.Members[i]
+		}
+		status.Replicas = append(status.Replicas, ReplicaStatus{Node: nodeName(s, r.Node), Current: settled && m.Voter && m.CaughtUp, Lag: last - m.Match})
 	}
 	slices.SortFunc(status.Replicas, func(a, b ReplicaStatus) int { return strings.Compare(a.Node, b.Node) })
 	return status

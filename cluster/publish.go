@@ -1,10 +1,17 @@
 package cluster
 
 import (
+	"time"
+
+	"pontoon/cluster/internal/envelope"
 	"pontoon/cluster/internal/gateway"
 	"pontoon/internal/amqp"
 	"pontoon/routing"
 )
+
+// OriginAnnotation names a delivery annotation that does the work of a duplicate
+// id, for a sender that must leave the bare message alone. It is not stored.
+const OriginAnnotation = envelope.Origin
 
 // A PublisherHandler hears what became of a [Publisher]'s sends. Its methods may
 // be called from any goroutine, from within Publish too, and must not block.
@@ -49,3 +56,18 @@ func (p *Publisher) Close() { p.p.Close() }
 // Dropped returns, by address, how many messages sent through this node reached
 // no queue, or were left out of one that was full or out of reach.
 func (c *Cluster) Dropped() map[string]uint64 { return c.data.gateway.Dropped() }
+
+// An Observer hears of a node's work as it is done. Its functions may be nil,
+// and must not block.
+type Observer struct {
+	// Confirmed is told of each batch, sent through this node, that a queue has
+	// stored: how many messages, and how long the first of them waited.
+	Confirmed func(messages int, took time.Duration)
+}
+
+// Observe sets the node's observer.
+func (c *Cluster) Observe(o Observer) {
+	if o.Confirmed != nil {
+		c.data.gateway.OnConfirm(o.Confirmed)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"time"
 
 	"pontoon/cluster/internal/queue"
 	"pontoon/internal/idset"
@@ -149,7 +150,7 @@ func (d *Dispatcher) honour(c *Consumer, claim *Claim) {
 }
 
 func (d *Dispatcher) hold(c *Consumer, id uint64, meta raftlog.Meta, count uint32) {
-	d.holds[id] = Hold{Size: uint32(meta.Size), Count: count, priority: meta.Priority, expiry: meta.Expiry, by: c}
+	d.holds[id] = Hold{Size: uint32(meta.Size), Count: count, priority: meta.Priority, expiry: meta.Expiry, since: d.now, by: c}
 	d.taken.Add(id)
 	c.held.Add(id)
 }
@@ -158,7 +159,16 @@ func (d *Dispatcher) hold(c *Consumer, id uint64, meta raftlog.Meta, count uint3
 func (d *Dispatcher) Detach(c *Consumer) {
 	d.consumers = slices.DeleteFunc(d.consumers, func(other *Consumer) bool { return other == c })
 	d.leave(c)
-	d.release(c, c.held.Clone())
+	d.Strip(c, nil)
+}
+
+// Strip takes from c its credit, its groups and its messages, except those in keep.
+func (d *Dispatcher) Strip(c *Consumer, keep []uint64) {
+	rest := c.held.Clone()
+	for _, id := range keep {
+		rest.Remove(id)
+	}
+	d.release(c, rest)
 	if c.groups > 0 || c.reserved != nil {
 		d.groups.unbindAll(c)
 		d.rewind(0)
@@ -166,6 +176,7 @@ func (d *Dispatcher) Detach(c *Consumer) {
 	if d.exclusive == c {
 		d.exclusive = nil
 	}
+	c.flow, c.groups, c.reserved = Flow{}, 0, nil
 }
 
 // Refuse says that c must never be offered this message again.
@@ -180,8 +191,25 @@ func (d *Dispatcher) Refuse(c *Consumer, id uint64) {
 	c.refused.Add(id)
 }
 
-// Standing returns how many messages c holds, and how many more it has asked for.
-func (c *Consumer) Standing() (held int, credit uint64) { return int(c.held.Len()), c.credit() }
+// Standing describes a consumer to an operator.
+type Standing struct {
+	Credit, Held, Groups int
+	// HeldFor is how long it has had its oldest message, under this leader.
+	HeldFor   time.Duration
+	Exclusive bool
+}
+
+// Standing describes c as of the last Tick.
+func (d *Dispatcher) Standing(c *Consumer) Standing {
+	since := d.now
+	for id := range c.held.All() {
+		since = min(since, d.holds[id].since)
+	}
+	return Standing{
+		Credit: int(c.credit()), Held: int(c.held.Len()), Groups: c.groups,
+		HeldFor: time.Duration(d.now-since) * time.Millisecond, Exclusive: d.Rules.Exclusive && d.exclusive == c,
+	}
+}
 
 // Compare orders claims by id, in which order the index is cheapest to read.
 func (a Claimed) Compare(b Claimed) int { return cmp.Compare(a.ID, b.ID) }

@@ -36,6 +36,7 @@ type Hold struct {
 	Count    uint32 // the delivery count that it went out with
 	priority uint8
 	expiry   int64
+	since    int64
 	by       *Consumer
 }
 
@@ -58,9 +59,9 @@ type Dispatcher struct {
 	round     round
 }
 
-// New returns a dispatcher with no consumers.
-func New(machine *queue.Machine, store Store) *Dispatcher {
-	d := &Dispatcher{machine: machine, store: store, holds: make(map[uint64]Hold)}
+// New returns a dispatcher with no consumers. now is in Unix milliseconds.
+func New(machine *queue.Machine, store Store, now int64) *Dispatcher {
+	d := &Dispatcher{machine: machine, store: store, now: now, holds: make(map[uint64]Hold)}
 	for id, r := range machine.Redeliveries() {
 		if r.Due != 0 {
 			d.timers.lastDelayed = max(d.timers.lastDelayed, id)
@@ -76,20 +77,15 @@ func (d *Dispatcher) Err() error { return d.err }
 func (d *Dispatcher) Consumers() []*Consumer { return d.consumers }
 
 // Counts says where a queue's messages are.
-type Counts struct{ Ready, Held, Scheduled int }
+type Counts struct{ Ready, Held, Scheduled, Groups int }
 
 // Counts returns the current numbers.
 func (d *Dispatcher) Counts() Counts {
-	totals, live := d.machine.Totals(), d.machine.Live()
-	counts := Counts{Held: len(d.holds), Scheduled: int(d.timers.waiting.IntersectionLen(live))}
-	counts.Ready = totals.Messages - totals.Locked - counts.Scheduled
-	for id := range d.taken.All() {
-		if d.machine.Deliverable(id) {
-			counts.Ready--
-		}
-	}
-	counts.Ready = max(counts.Ready, 0)
-	return counts
+	live, locked := d.machine.Live(), d.machine.LockedSet()
+	taken := int(d.taken.IntersectionLen(live) - d.taken.IntersectionLen(locked))
+	scheduled := int(d.timers.waiting.IntersectionLen(live))
+	ready := int(live.Len()-locked.Len()) - taken - scheduled
+	return Counts{Ready: max(ready, 0), Held: len(d.holds), Scheduled: scheduled, Groups: len(d.groups.owners)}
 }
 
 // Applied takes note of a command's effects.

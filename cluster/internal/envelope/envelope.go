@@ -19,6 +19,9 @@ import (
 // DuplicateID is the application property that marks a resend.
 const DuplicateID = "_AMQ_DUPL_ID"
 
+// Origin is the delivery annotation by which a bridge marks what it may resend.
+const Origin = "x-opt-pontoon-origin"
+
 // endOfGroup is the group-sequence, -1 to a JMS client, that closes a group.
 const endOfGroup = math.MaxUint32
 
@@ -37,6 +40,9 @@ type Envelope struct {
 func Open(m *amqp.Message, now int64) Envelope {
 	header := m.Header()
 	e := Envelope{message: m, now: now, Duplicate: hashOf(m.ApplicationProperty(DuplicateID))}
+	if e.Duplicate == (queue.Hash{}) && len(m.DeliveryAnnotations()) > 0 {
+		e.Duplicate = hashOf(m.DeliveryAnnotation(Origin))
+	}
 	e.Head, e.Tail = m.RewriteHead(nil, amqp.Edit{})
 	e.Meta.Priority = min(header.Priority, queue.Priorities-1)
 	if at, _ := m.Property(amqp.PropAbsoluteExpiryTime).Int(); at > 0 {

@@ -33,6 +33,8 @@ type channel struct {
 	outbox
 	consumers map[uint64]*Consumer
 	updated   []*Consumer // may have something to tell the leader
+	watches   []*Watch
+	demand    *wire.Demand
 }
 
 // afterwards gathers the calls to handlers that must wait until a lock is released.
@@ -106,6 +108,8 @@ func (ch *channel) receive(from peer.ID, header wire.Header, frame wire.Frame) {
 		ch.setStatus(*f)
 	case *wire.Done:
 		ch.answered(f, &after)
+	case *wire.Demand:
+		ch.setDemand(f, &after)
 	case *wire.Regroup:
 		for _, c := range ch.consumers {
 			clear(c.groups)
@@ -135,6 +139,9 @@ func (ch *channel) open(leader peer.ID, header wire.Header, hello *wire.Hello, a
 	}
 	ch.epoch = hello.Epoch
 	ch.send(&claims)
+	if len(ch.watches) > 0 {
+		ch.send(&wire.Watch{On: true})
+	}
 	ch.transmit()
 	for _, c := range consumers {
 		c.restate()
@@ -188,6 +195,7 @@ func (ch *channel) end(cause error) {
 	ch.full.Store(false)
 	ch.hangUp()
 	ch.abandon(cause, &after)
+	ch.setDemand(nil, &after)
 	for _, c := range ch.consumers {
 		c.end(cause, &after)
 	}

@@ -22,11 +22,11 @@ var (
 // That entry is the commit, so work on a single queue takes one round. This node
 // then tells the others; if it dies, they and the decider settle it themselves.
 type commit struct {
-	g         *Gateway
-	id        queue.TxnID
-	parts     []*part // the decider first
-	acks      []ack
-	consumers []*Consumer
+	g     *Gateway
+	id    queue.TxnID
+	parts []*part // the decider first
+	acks  []ack
+	late  <-chan answer // the decision's, if the caller did not wait for it
 }
 
 type answer struct {
@@ -35,7 +35,7 @@ type answer struct {
 	err    error
 }
 
-// gather checks the acknowledgements, and keeps their consumers attached.
+// gather adds the acknowledgements to their queues' parts.
 func (c *commit) gather(t *Txn) (err error) {
 	for _, a := range c.acks {
 		consumer := a.consumer
@@ -43,12 +43,8 @@ func (c *commit) gather(t *Txn) (err error) {
 		if held, ok := consumer.held[a.id]; ok {
 			p := t.part(consumer.ch)
 			p.acks, p.epoch = append(p.acks, queue.Ref{ID: a.id, Size: held.size}), consumer.ch.epoch
-		} else {
+		} else if !errors.Is(consumer.Err(), fault.ErrQueueDeleted) { // as a subscription is, when its link closes
 			err = errNotHeld
-		}
-		if !slices.Contains(c.consumers, consumer) {
-			consumer.committing++
-			c.consumers = append(c.consumers, consumer)
 		}
 		consumer.ch.mu.Unlock()
 	}
@@ -64,24 +60,21 @@ func (p *part) durable() bool {
 	return info != nil && info.Owner == ""
 }
 
-// release lets go of the consumers, and of what they acknowledged.
-func (c *commit) release(outcome error) {
+// conclude lets go of what was acknowledged. While the decision is under way it
+// stays held, or another consumer could get it as well.
+func (c *commit) conclude(outcome error) {
 	switch {
+	case c.late != nil:
+		go func() { // a channel answers every submission, if only when it ends
+			err := c.verdict(<-c.late)
+			c.late = nil
+			c.follow(context.Background(), err)
+			c.conclude(err)
+		}()
 	case outcome == nil:
-		for _, a := range c.acks {
-			a.consumer.ch.mu.Lock()
-			delete(a.consumer.held, a.id)
-			a.consumer.ch.mu.Unlock()
-		}
-	case !errors.Is(outcome, fault.ErrOutcomeUnknown):
+		release(c.acks, func(a ack) { delete(a.consumer.held, a.id) })
+	default:
 		requeue(c.acks)
-	}
-	for _, consumer := range c.consumers {
-		consumer.ch.mu.Lock()
-		consumer.committing--
-		consumer.touch()
-		consumer.detachIfAsked()
-		consumer.ch.mu.Unlock()
 	}
 }
 
@@ -94,15 +87,20 @@ func (c *commit) run(ctx context.Context) error {
 	if err == nil {
 		err = c.decide(ctx, decision)
 	}
+	c.follow(ctx, err)
+	return err
+}
+
+// follow tells the queues how the transaction ended, if that is known.
+func (c *commit) follow(ctx context.Context, outcome error) {
 	switch {
-	case err == nil:
+	case outcome == nil:
 		c.announce(ctx)
-	case !errors.Is(err, fault.ErrOutcomeUnknown):
+	case !errors.Is(outcome, fault.ErrOutcomeUnknown):
 		for _, p := range c.parts {
 			p.ch.submit(&submission{cmd: &queue.Finish{ID: c.id}, done: func(queue.Result, error) {}})
 		}
 	}
-	return err
 }
 
 func (p *part) submit(cmd queue.Command, answers chan<- answer) {
@@ -121,7 +119,8 @@ func (c *commit) prepare(ctx context.Context) (*queue.Enqueue, error) {
 			count++
 		}
 		last := p.batches[len(p.batches)-1].Txn
-		last.Acks, last.Epoch = p.acks, p.epoch
+		info := p.ch.queue()
+		last.Acks, last.Epoch, last.Replaceable = p.acks, p.epoch, info != nil && info.Settings.LastValueKey != ""
 	}
 	decision := decider.batches[len(decider.batches)-1]
 	answers := make(chan answer, count)
@@ -172,17 +171,23 @@ func (c *commit) decide(ctx context.Context, decision *queue.Enqueue) error {
 	decider.submit(decision, answers)
 	select {
 	case a := <-answers:
-		switch {
-		case a.err == nil || len(c.parts) == 1 && !errors.Is(a.err, fault.ErrClosed):
-			return a.refusal()
-		case a.result == queue.Retired:
-			return a.err
-		}
-		// The decider may have committed before it went, and told the others.
-		return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, a.err)
+		return c.verdict(a)
 	case <-ctx.Done():
+		c.late = answers
 		return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, context.Cause(ctx))
 	}
+}
+
+// verdict reads the decider's answer.
+func (c *commit) verdict(a answer) error {
+	switch {
+	case a.err == nil || len(c.parts) == 1 && !errors.Is(a.err, fault.ErrClosed):
+		return a.refusal()
+	case a.result == queue.Retired:
+		return a.err
+	}
+	// The decider may have committed before it went, and told the others.
+	return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, a.err)
 }
 
 // announce waits, briefly, until the other queues show the commit.

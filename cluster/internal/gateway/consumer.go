@@ -21,14 +21,14 @@ type Consumer struct {
 	wake     func()
 	err      atomic.Pointer[error]
 	accepted chan struct{} // closed when the leader has it
-	over     chan struct{} // closed by end
-	closeErr error         // what Close returns, once over
+	left     chan struct{} // closed when the leader has let go of it, or by end
+	closeErr error         // what Close returns, once left
 
 	// The channel's lock guards the rest.
-	attached   bool
-	closing    closing
-	committing int // transactions under way that acknowledge its messages
-	listed     bool
+	attached bool
+	closing  closing
+	pledged  int // how many of held are acknowledged by open transactions
+	listed   bool
 
 	credit      int
 	drain       uint64 // the drain under way, or 0
@@ -55,12 +55,14 @@ type closing uint8
 
 const (
 	notClosing closing = iota
-	closeClean         // asked for, and waiting for commits under way
-	closeFailed
+	parting            // Detach is sent, but for what is pledged
 	detaching
 )
 
-type holding struct{ size, count uint32 }
+type holding struct {
+	size, count uint32
+	pledged     bool
+}
 
 type settlement struct {
 	wire.Settlement
@@ -75,7 +77,7 @@ func (g *Gateway) Consume(ctx context.Context, queueID uint64, spec wire.Attach,
 	spec.Consumer = g.lastID.Add(1)
 	c := &Consumer{
 		ch: ch, spec: spec, wake: wake, held: make(map[uint64]holding),
-		accepted: make(chan struct{}), over: make(chan struct{}),
+		accepted: make(chan struct{}), left: make(chan struct{}),
 	}
 	ch.mu.Lock()
 	err := ch.ended
@@ -91,7 +93,7 @@ func (g *Gateway) Consume(ctx context.Context, queueID uint64, spec wire.Attach,
 		select {
 		case <-c.accepted:
 			return c, nil
-		case <-c.over:
+		case <-c.left:
 			err = c.Err()
 		case <-ctx.Done():
 			c.beginClose(false)
@@ -109,6 +111,9 @@ func (g *Gateway) Consume(ctx context.Context, queueID uint64, spec wire.Attach,
 func (c *Consumer) SetCredit(credit int, drain bool) {
 	c.ch.mu.Lock()
 	defer c.ch.mu.Unlock()
+	if c.closing != notClosing {
+		return
+	}
 	c.credit, c.drain, c.leaderDry = max(credit, 0), 0, false
 	if drain {
 		c.lastDrain++
@@ -167,7 +172,7 @@ func (c *Consumer) Settle(id uint64, outcome wire.Outcome) {
 
 func (c *Consumer) settle(id uint64, outcome wire.Outcome) {
 	held, ok := c.held[id]
-	if !ok {
+	if !ok || held.pledged {
 		return
 	}
 	delete(c.held, id)
@@ -180,13 +185,31 @@ func (c *Consumer) settle(id uint64, outcome wire.Outcome) {
 	c.touch()
 }
 
-// Close gives back what the consumer holds, and waits until every settlement is
+// pledge marks, or unmarks, a held message as acknowledged by a transaction. It
+// reports whether that changed anything.
+func (c *Consumer) pledge(id uint64, on bool) bool {
+	held, ok := c.held[id]
+	if !ok || held.pledged == on {
+		return false
+	}
+	held.pledged = on
+	c.held[id] = held
+	if on {
+		c.pledged++
+	} else {
+		c.pledged--
+	}
+	return true
+}
+
+// Close gives back what the consumer holds, except what open transactions have
+// acknowledged, and waits until every settlement is
 // committed. failed says that the client was lost, and may have seen it all. If
 // ctx ends first, the closing goes on without the caller.
 func (c *Consumer) Close(ctx context.Context, failed bool) error {
 	c.beginClose(failed)
 	select {
-	case <-c.over:
+	case <-c.left:
 		return c.closeErr
 	case <-ctx.Done():
 		return fmt.Errorf("%w: the queue's leader did not answer: %w", fault.ErrOutcomeUnknown, context.Cause(ctx))
@@ -196,22 +219,10 @@ func (c *Consumer) Close(ctx context.Context, failed bool) error {
 func (c *Consumer) beginClose(failed bool) {
 	c.ch.mu.Lock()
 	defer c.ch.mu.Unlock()
-	if c.closing != notClosing {
+	if c.closing != notClosing || c.ch.consumers[c.spec.Consumer] == nil {
 		return
 	}
-	c.closing, c.credit, c.drain = closeClean, 0, 0
 	if failed {
-		c.closing = closeFailed
-	}
-	c.detachIfAsked()
-}
-
-// detachIfAsked waits for commits, since they need the messages to stay held.
-func (c *Consumer) detachIfAsked() {
-	if c.committing > 0 || c.closing == notClosing || c.closing == detaching || c.ch.consumers[c.spec.Consumer] == nil {
-		return
-	}
-	if c.closing == closeFailed {
 		// The oldest message is the likeliest to have killed the client. It alone
 		// spends an attempt, or it would take its neighbours to the dead-letter queue.
 		outcome := wire.Failed
@@ -220,10 +231,34 @@ func (c *Consumer) detachIfAsked() {
 			outcome = wire.Interrupted
 		}
 	}
-	c.closing, c.buffer, c.bufferBytes = detaching, nil, 0
-	clear(c.held)
+	maps.DeleteFunc(c.held, func(_ uint64, held holding) bool { return !held.pledged })
+	c.credit, c.drain, c.buffer, c.bufferBytes = 0, 0, nil, 0
+	c.closing, c.spec.Remnant, c.groups, c.served = parting, true, nil, false
+	if c.pledged == 0 {
+		c.closing = detaching
+	}
 	c.sendUpdate()
-	c.ch.send(&wire.Detach{Consumer: c.spec.Consumer})
+	c.sendDetach()
+}
+
+// transactionEnded follows the release of pledges.
+func (c *Consumer) transactionEnded() {
+	c.sendUpdate()
+	if c.closing == parting && c.pledged == 0 && c.attached {
+		c.closing = detaching
+		clear(c.held)
+		c.sendDetach()
+	}
+}
+
+// leave lets Close return.
+func (c *Consumer) leave(closeErr error) {
+	select {
+	case <-c.left:
+	default:
+		c.closeErr = closeErr
+		close(c.left)
+	}
 }
 
 // end is the last that happens to a consumer. cause is nil if it asked to go.
@@ -232,13 +267,13 @@ func (c *Consumer) end(cause error, after *afterwards) {
 	if cause != nil {
 		c.err.Store(&cause)
 		if len(c.settlements) > 0 && !errors.Is(cause, fault.ErrQueueDeleted) {
-			c.closeErr = fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, cause)
+			c.leave(fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, cause))
 		}
 		if c.attached && c.closing == notClosing {
 			after.add(c.wake)
 		}
 	}
-	c.attached, c.buffer, c.settlements, c.unsent = false, nil, nil, 0
+	c.attached, c.buffer, c.settlements, c.unsent, c.pledged = false, nil, nil, 0, 0
 	clear(c.held)
-	close(c.over)
+	c.leave(nil)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"pontoon/cluster/internal/directory"
 	"pontoon/cluster/internal/fault"
@@ -35,6 +36,7 @@ type Gateway struct {
 	inTxns      atomic.Int64
 	lastID      atomic.Uint64 // of consumers and transactions
 	turn        atomic.Uint64 // of the round robin among anycast queues
+	onConfirm   atomic.Pointer[func(int, time.Duration)]
 
 	mu       sync.Mutex
 	closed   bool
@@ -204,6 +206,10 @@ func (g *Gateway) peerChanged(e peer.Event) {
 func (g *Gateway) Submit(queueID uint64, cmd queue.Command, done func(queue.Result, error)) {
 	g.channel(queueID).submit(&submission{cmd: cmd, done: done})
 }
+
+// OnConfirm has f told of each batch that a queue has stored: how many messages,
+// and how long the first waited. f must not block.
+func (g *Gateway) OnConfirm(f func(messages int, took time.Duration)) { g.onConfirm.Store(&f) }
 
 // Leader returns the node that last said it leads the queue, or "".
 func (g *Gateway) Leader(queueID uint64) peer.ID {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"pontoon/cluster/internal/envelope"
 	"pontoon/cluster/internal/fault"
@@ -29,6 +30,7 @@ type submission struct {
 	numbered bool // cmd is an Enqueue that takes this node's next number
 	receipts []receipt
 	done     func(queue.Result, error)
+	began    time.Time // when its first message came
 
 	ticket     uint64
 	seq        uint64
@@ -49,12 +51,12 @@ func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
 		cmd := &queue.Enqueue{Batch: shared}
 		m.Describe(cmd)
 		ch.seal()
-		ch.push(&submission{cmd: cmd, numbered: true, receipts: []receipt{r}})
+		ch.push(&submission{cmd: cmd, numbered: true, receipts: []receipt{r}, began: time.Now()})
 		ch.schedule()
 		return nil
 	}
 	if ch.filling == nil {
-		ch.filling = &submission{cmd: &queue.Enqueue{Batch: make([]byte, 0, ch.lastBatch)}, numbered: true}
+		ch.filling = &submission{cmd: &queue.Enqueue{Batch: make([]byte, 0, ch.lastBatch)}, numbered: true, began: time.Now()}
 		ch.schedule()
 	}
 	cmd := ch.filling.cmd.(*queue.Enqueue)
@@ -96,6 +98,7 @@ func (ch *channel) push(s *submission) {
 	s.ticket = ch.lastTicket
 	if cmd, ok := s.cmd.(*queue.Enqueue); ok {
 		head := *cmd
+		head.At = time.Now().UnixMilli()
 		if s.numbered {
 			ch.lastSeq++
 			s.seq = ch.lastSeq
@@ -210,6 +213,9 @@ func (ch *channel) complete(s *submission, result queue.Result, err error) {
 	if s.done != nil {
 		s.done(result, err)
 		return
+	}
+	if observe := ch.g.onConfirm.Load(); observe != nil && err == nil {
+		(*observe)(len(s.receipts), time.Since(s.began))
 	}
 	confirm(s.receipts, ch.excuse(err, len(s.receipts)))
 }

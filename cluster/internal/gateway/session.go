@@ -39,9 +39,13 @@ func (c *Consumer) restate() {
 		c.ch.send(&c.spec)
 	}
 	c.sendUpdate()
-	if c.closing == detaching {
-		c.ch.send(&wire.Detach{Consumer: c.spec.Consumer})
+	if c.closing != notClosing {
+		c.sendDetach()
 	}
+}
+
+func (c *Consumer) sendDetach() {
+	c.ch.send(&wire.Detach{Consumer: c.spec.Consumer, Keep: slices.Collect(maps.Keys(c.held))})
 }
 
 // flow returns what the leader may send, counted from the start of the session.
@@ -84,7 +88,7 @@ func (ch *channel) forConsumer(frame wire.Frame, after *afterwards) {
 			c.answered(f.Refusal, after)
 		}
 	case *wire.Deliver:
-		if c := ch.consumers[f.Consumer]; c != nil && c.closing != detaching {
+		if c := ch.consumers[f.Consumer]; c != nil && c.closing == notClosing {
 			c.delivered(f)
 			after.add(c.wake)
 		}
@@ -95,7 +99,9 @@ func (ch *channel) forConsumer(frame wire.Frame, after *afterwards) {
 			c.settlements = slices.Delete(c.settlements, 0, n)
 		}
 	case *wire.Detached:
-		if c := ch.consumers[f.Consumer]; c != nil {
+		if c := ch.consumers[f.Consumer]; c != nil && f.Remnant {
+			c.leave(nil)
+		} else if c != nil {
 			c.end(nil, after)
 		}
 	}

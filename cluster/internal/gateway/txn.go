@@ -130,6 +130,16 @@ func (t *Txn) Accept(c *Consumer, id uint64, settled bool) {
 	if c.spec.Looking {
 		return
 	}
+	c.ch.mu.Lock()
+	_, held := c.held[id]
+	pledged := c.pledge(id, true) // not again, if the client repeats itself
+	c.ch.mu.Unlock()
+	if !held && !errors.Is(c.Err(), fault.ErrQueueDeleted) {
+		t.fail(errNotHeld)
+	}
+	if !pledged {
+		return
+	}
 	t.mu.Lock()
 	over := t.over
 	if !over {
@@ -161,17 +171,27 @@ func (t *Txn) close() ([]ack, error) {
 	return acks, t.err
 }
 
+// requeue undoes acknowledgements that will never be committed.
 func requeue(acks []ack) {
+	release(acks, func(a ack) {
+		if a.settled {
+			a.consumer.settle(a.id, wire.Failed)
+		}
+	})
+}
+
+// release ends the pledges of acks, and calls then for each under its channel's lock.
+func release(acks []ack, then func(ack)) {
 	// One lock for a run of acks gets them to the leader together, and in order.
 	for len(acks) > 0 {
 		c := acks[0].consumer
 		c.ch.mu.Lock()
 		for ; len(acks) > 0 && acks[0].consumer == c; acks = acks[1:] {
-			if acks[0].settled {
-				c.settle(acks[0].id, wire.Failed)
+			if c.pledge(acks[0].id, false) {
+				then(acks[0])
 			}
 		}
-		c.sendUpdate()
+		c.transactionEnded()
 		c.ch.mu.Unlock()
 	}
 }
@@ -193,7 +213,7 @@ func (t *Txn) Commit(ctx context.Context) error {
 	if err == nil {
 		err = c.run(ctx)
 	}
-	c.release(err)
+	c.conclude(err)
 	return err
 }
 

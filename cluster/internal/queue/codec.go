@@ -145,13 +145,13 @@ func readMove(r *binenc.Reader) *Move {
 }
 
 func (c *Enqueue) append(b []byte) []byte {
-	b = appendNumbers(appendSender(b, c.Sender), c.Boot, c.Seq, c.Floor)
+	b = binenc.AppendVarint(appendNumbers(appendSender(b, c.Sender), c.Boot, c.Seq, c.Floor), c.At)
 	b = appendNumbers(b, uint64(c.Count), c.Bytes, uint64(c.Priorities), uint64(c.Window))
 	b = appendList(binenc.AppendBool(b, c.Timed), c.Tags, appendTag)
 	b = binenc.AppendBool(b, c.Txn != nil)
 	if t := c.Txn; t != nil {
 		b = appendNumbers(appendTxnID(b, t.ID), t.Decider, t.Epoch)
-		b = appendRefs(appendIDs(binenc.AppendBool(b, t.Decide), t.Others), t.Acks)
+		b = binenc.AppendBool(appendRefs(appendIDs(binenc.AppendBool(b, t.Decide), t.Others), t.Acks), t.Replaceable)
 	}
 	return append(b, c.Batch...)
 }
@@ -159,13 +159,13 @@ func (c *Enqueue) append(b []byte) []byte {
 func readEnqueue(r *binenc.Reader) *Enqueue {
 	c := &Enqueue{
 		Origin: Origin{Sender: readSender(r), Boot: r.Uvarint(), Seq: r.Uvarint(), Floor: r.Uvarint()},
-		Count:  uint32(r.Uvarint()), Bytes: r.Uvarint(), Priorities: uint16(r.Uvarint()), Window: uint32(r.Uvarint()),
+		At:     r.Varint(), Count: uint32(r.Uvarint()), Bytes: r.Uvarint(), Priorities: uint16(r.Uvarint()), Window: uint32(r.Uvarint()),
 		Timed: r.Bool(), Tags: readList(r, readTag),
 	}
 	if r.Bool() {
 		c.Txn = &TxnPart{
 			ID: readTxnID(r), Decider: r.Uvarint(), Epoch: r.Uvarint(),
-			Decide: r.Bool(), Others: readIDs(r), Acks: readRefs(r),
+			Decide: r.Bool(), Others: readIDs(r), Acks: readRefs(r), Replaceable: r.Bool(),
 		}
 	}
 	c.Batch = r.Rest()

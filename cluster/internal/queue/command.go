@@ -46,6 +46,7 @@ type Tag struct {
 // Enqueue adds a batch of messages, and carries a transaction's work.
 type Enqueue struct {
 	Origin
+	At         int64 // when it was sent, in Unix milliseconds
 	Count      uint32
 	Bytes      uint64
 	Priorities uint16 // bit p is set if a message has priority p
@@ -70,6 +71,8 @@ type TxnPart struct {
 	Others  []uint64 // with Decide: the queues that must be told
 	Epoch   uint64   // the node's epoch when it was given Acks
 	Acks    []Ref
+	// Replaceable says that a later value may have removed an acknowledged message.
+	Replaceable bool
 }
 
 // Remove deletes messages: they were accepted, purged, or dropped by policy.

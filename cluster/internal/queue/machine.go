@@ -27,6 +27,7 @@ type Machine struct {
 	lastOf    [Priorities]uint64
 	lastTimed uint64
 
+	arrivals    []arrival
 	senders     map[Sender]*senderRow
 	returned    map[uint64]Redelivery
 	duplicates  duplicateWindow
@@ -100,6 +101,7 @@ func (m *Machine) admit(c *Enqueue, fx *Effects) (first uint64) {
 	if c.Count == 0 {
 		return first
 	}
+	m.noteArrival(c.At)
 	m.nextID += uint64(c.Count)
 	m.live.AddRange(first, m.nextID-1)
 	m.bytes += c.Bytes

@@ -15,7 +15,7 @@ import (
 func (m *Machine) Snapshot() (state []byte, live *idset.Set) {
 	b := appendNumbers([]byte{version}, m.nextID, m.bytes, m.added, m.removed, m.lastTimed)
 	b = binenc.AppendBool(appendNumbers(b, m.lastOf[:]...), m.retired)
-	b = appendSet(b, &m.locked)
+	b = appendList(appendSet(b, &m.locked), m.arrivals, appendArrival)
 	b = appendMap(b, m.senders, compareSenders, appendSenderRow)
 	b = appendMap(b, m.returned, cmp.Compare, func(b []byte, id uint64, r Redelivery) []byte {
 		return appendReturned(b, Returned{id, r})
@@ -37,6 +37,7 @@ func Restore(state []byte, live *idset.Set) (*Machine, error) {
 		m.live = *live.Clone()
 	}
 	readSet(r, &m.locked)
+	m.arrivals = readList(r, readArrival)
 	repeat(r, func() { put(&m.senders, readSender(r), readSenderRow(r)) })
 	repeat(r, func() {
 		returned := readReturned(r)

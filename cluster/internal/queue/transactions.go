@@ -79,8 +79,7 @@ func (m *Machine) objection(c *Enqueue) Result {
 	if len(t.Acks) > 0 && t.Epoch != m.Holder(t.ID.Node).Epoch {
 		return NotHeld
 	}
-	// An acknowledged message that is gone, replaced by a later value, is fine.
-	if slices.ContainsFunc(t.Acks, func(ack Ref) bool { return m.Locked(ack.ID) }) {
+	if slices.ContainsFunc(t.Acks, func(ack Ref) bool { return m.Locked(ack.ID) || !m.live.Contains(ack.ID) && !t.Replaceable }) {
 		return NotHeld
 	}
 	if slices.ContainsFunc(c.Tags, func(tag Tag) bool { return m.duplicates.has(tag.Duplicate) }) {

@@ -16,6 +16,9 @@ func (m *Machine) NextID() uint64 { return m.nextID }
 // Locked reports whether a transaction or a move has the message.
 func (m *Machine) Locked(id uint64) bool { return m.locked.Contains(id) }
 
+// LockedSet returns the ids that are Locked. Callers must not change it.
+func (m *Machine) LockedSet() *idset.Set { return &m.locked }
+
 // Deliverable reports whether the message is in the queue and not locked.
 func (m *Machine) Deliverable(id uint64) bool { return m.live.Contains(id) && !m.locked.Contains(id) }
 

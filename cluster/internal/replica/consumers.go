@@ -16,8 +16,10 @@ type consumer struct {
 	id      uint64
 	session *session
 	client  string
-	since   time.Time
+	remnant bool // its link has closed, and it only holds what transactions acknowledge
 }
+
+func (c *consumer) counted() bool { return !c.Browse && !c.remnant }
 
 // claims replaces what the leader believes of a node with what the node says.
 func (l *leader) claims(s *session, f *wire.Claims) {
@@ -67,7 +69,7 @@ func (l *leader) admit(s *session, spec *wire.Attach, claim *dispatch.Claim) err
 	if err != nil {
 		return err
 	}
-	c := &consumer{id: spec.Consumer, session: s, client: spec.Client, since: l.now}
+	c := &consumer{id: spec.Consumer, session: s, client: spec.Client, remnant: spec.Remnant}
 	c.Consumer = dispatch.Consumer{
 		Selector: spec.Selector, Match: envelope.Matcher(selector, l.info.Address),
 		Priority: spec.Priority, Looking: spec.Looking, Browse: spec.Browse, Owner: c,
@@ -77,27 +79,35 @@ func (l *leader) admit(s *session, spec *wire.Attach, claim *dispatch.Claim) err
 	}
 	s.consumers[c.id] = c
 	l.dispatch.Attach(&c.Consumer, claim)
-	if !c.Browse {
-		l.consumers++
-	}
+	l.count(c, 1)
 	return nil
+}
+
+func (l *leader) count(c *consumer, n int) {
+	if c.counted() {
+		l.consumers += n
+		l.watchers.stale = true
+	}
 }
 
 func (l *leader) detach(c *consumer) {
 	delete(c.session.consumers, c.id)
 	l.dispatch.Detach(&c.Consumer)
-	if !c.Browse {
-		l.consumers--
-	}
+	l.count(c, -1)
 }
 
 func (l *leader) detachRequested(s *session, f *wire.Detach) {
-	if c := s.consumers[f.Consumer]; c != nil {
+	remnant := len(f.Keep) > 0
+	if c := s.consumers[f.Consumer]; c != nil && remnant {
+		l.dispatch.Strip(&c.Consumer, f.Keep)
+		l.count(c, -1)
+		c.remnant = true
+	} else if c != nil {
 		l.detach(c)
 	}
 	l.enlist(s)
 	l.keepUp() // a purge that this sets off goes ahead of the answer
-	answer := func() { l.answerWhenCommitted(s, &wire.Detached{Consumer: f.Consumer}) }
+	answer := func() { l.answerWhenCommitted(s, &wire.Detached{Consumer: f.Consumer, Remnant: remnant}) }
 	if !l.replica.volatile() {
 		answer()
 		return

@@ -49,9 +49,10 @@ type leader struct {
 	consumers   int      // browsers aside
 	status      wire.Status
 
-	mover   mover
-	settler settler
-	upkeep  upkeep
+	mover    mover
+	settler  settler
+	upkeep   upkeep
+	watchers watchers
 }
 
 // A proposal is an entry on its way to the log, and what follows from it.
@@ -62,7 +63,7 @@ type proposal struct {
 
 func newLeader(r *Replica) *leader {
 	l := &leader{
-		host: r.host, replica: r, machine: r.machine, dispatch: dispatch.New(r.machine, r.store),
+		host: r.host, replica: r, machine: r.machine, dispatch: dispatch.New(r.machine, r.store, time.Now().UnixMilli()),
 		id: r.id, term: r.term, resigned: make(chan struct{}), now: time.Now(),
 		sessions: make(map[peer.ID]*session), recovering: true,
 	}

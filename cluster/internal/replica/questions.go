@@ -3,6 +3,8 @@ package replica
 import (
 	"context"
 	"fmt"
+	"iter"
+	"time"
 
 	"pontoon/cluster/internal/peer"
 	"pontoon/cluster/internal/queue"
@@ -30,6 +32,33 @@ func (h *Host) answer(ctx context.Context, _ peer.ID, payload []byte) ([]byte, e
 		}
 	}
 	return wire.Marshal(replies), nil
+}
+
+// DescribeLed yields the queues that this node leads. It leaves out one whose
+// leader is still finding its consumers.
+func (h *Host) DescribeLed(ctx context.Context) iter.Seq2[uint64, *wire.Description] {
+	return func(yield func(uint64, *wire.Description) bool) {
+		for _, id := range h.queues() {
+			if r := h.Replica(id); r != nil && ctx.Err() == nil {
+				if d := r.describe(); d != nil && !yield(id, d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r *Replica) describe() *wire.Description {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leader == nil || !r.leader.ready() {
+		return nil
+	}
+	r.leader.step()
+	if r.leader == nil {
+		return nil
+	}
+	return new(r.leader.describe())
 }
 
 func (h *Host) askLeader(ctx context.Context, queueID uint64, request *wire.Request) (wire.Reply, error) {
@@ -93,14 +122,20 @@ func (l *leader) describe() wire.Description {
 	d := wire.Description{
 		Leader: l.host.net.ID(), Members: l.replica.log.Status().Members,
 		Ready: counts.Ready, Held: counts.Held, Scheduled: counts.Scheduled, Prepared: len(l.machine.Prepared()),
-		Bytes: totals.Bytes, Added: totals.Added, Removed: totals.Removed,
+		Groups: counts.Groups, Moving: int(l.machine.Condemned().Len() + l.dispatch.Expired().Len()),
+		Bytes: totals.Bytes, Added: totals.Added, Removed: totals.Removed, Full: l.status.Full,
+	}
+	for _, move := range l.machine.OpenMoves() {
+		d.Moving += len(move.Refs)
+	}
+	if oldest, ok := l.machine.Live().Next(0); ok {
+		d.OldestAge = max(l.now.Sub(time.UnixMilli(l.machine.Arrival(oldest))), 0)
 	}
 	for _, attached := range l.dispatch.Consumers() {
 		c := attached.Owner.(*consumer)
-		held, credit := c.Standing()
 		d.Consumers = append(d.Consumers, wire.ConsumerDescription{
-			Node: c.session.node, Client: c.client, Selector: c.Selector, Browse: c.Browse,
-			Held: held, Credit: credit, Since: c.since,
+			Node: c.session.node, Client: c.client, Selector: c.Selector, Priority: c.Priority,
+			Browse: c.Browse, Closed: c.remnant, Standing: l.dispatch.Standing(attached),
 		})
 	}
 	return d

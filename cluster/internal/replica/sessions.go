@@ -86,6 +86,7 @@ func (l *leader) interrupt(s *session) {
 		s.deadline = l.now.Add(patience)
 	}
 	s.number, s.open = 0, false
+	l.watch(s, false)
 }
 
 func (l *leader) greet(s *session) {
@@ -167,6 +168,8 @@ func (l *leader) receive(from peer.ID, number uint64, frame wire.Frame) {
 		l.update(s, f)
 	case *wire.Detach:
 		l.detachRequested(s, f)
+	case *wire.Watch:
+		l.watch(s, f.On)
 	}
 }
 
@@ -194,6 +197,7 @@ func (l *leader) announce() {
 			l.send(s, &status)
 		}
 	}
+	l.announceDemand()
 }
 
 func (l *leader) standing() wire.Status {

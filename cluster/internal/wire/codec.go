@@ -23,6 +23,8 @@ const (
 	tagRegroup
 	tagDetach
 	tagDetached
+	tagWatch
+	tagDemand
 )
 
 // Encode returns a frame's bytes, as parts for the mesh. The bodies in a Deliver
@@ -82,9 +84,13 @@ func readFrame(r *binenc.Reader) Frame {
 	case tagRegroup:
 		return &Regroup{}
 	case tagDetach:
-		return &Detach{Consumer: r.Uvarint()}
+		return &Detach{Consumer: r.Uvarint(), Keep: readList(r, (*binenc.Reader).Uvarint)}
 	case tagDetached:
-		return &Detached{Consumer: r.Uvarint()}
+		return &Detached{Consumer: r.Uvarint(), Remnant: r.Bool()}
+	case tagWatch:
+		return &Watch{On: r.Bool()}
+	case tagDemand:
+		return &Demand{Backlog: r.Bool(), Consumers: readList(r, readWant)}
 	default:
 		r.Fail(fmt.Errorf("unknown frame type %d", tag))
 		return nil
@@ -112,9 +118,27 @@ func (f *Status) append(b []byte) []byte { return f.fields(append(b, tagStatus))
 func (f *Submit) append(b []byte) []byte { return numbers(append(b, tagSubmit), f.Ticket) }
 func (f *Attach) append(b []byte) []byte { return f.fields(append(b, tagAttach)) }
 func (*Regroup) append(b []byte) []byte  { return append(b, tagRegroup) }
-func (f *Detach) append(b []byte) []byte { return numbers(append(b, tagDetach), f.Consumer) }
+func (f *Watch) append(b []byte) []byte  { return binenc.AppendBool(append(b, tagWatch), f.On) }
 
-func (f *Detached) append(b []byte) []byte { return numbers(append(b, tagDetached), f.Consumer) }
+func (f *Detach) append(b []byte) []byte {
+	return numbers(binenc.AppendCount(numbers(append(b, tagDetach), f.Consumer), len(f.Keep)), f.Keep...)
+}
+
+func (f *Detached) append(b []byte) []byte {
+	return binenc.AppendBool(numbers(append(b, tagDetached), f.Consumer), f.Remnant)
+}
+
+func (f *Demand) append(b []byte) []byte {
+	b = binenc.AppendCount(binenc.AppendBool(append(b, tagDemand), f.Backlog), len(f.Consumers))
+	for _, want := range f.Consumers {
+		b = binenc.AppendVarint(binenc.AppendString(binenc.AppendString(b, want.Selector), want.Client), int64(want.Priority))
+	}
+	return b
+}
+
+func readWant(r *binenc.Reader) Want {
+	return Want{Selector: r.String(), Client: r.String(), Priority: int(r.Varint())}
+}
 
 func (f *Done) append(b []byte) []byte {
 	return append(numbers(append(b, tagDone), f.Ticket), byte(f.Result))
@@ -136,13 +160,14 @@ func readStatus(r *binenc.Reader) Status { return Status{Full: r.Bool(), Consume
 
 func (f *Attach) fields(b []byte) []byte {
 	b = binenc.AppendString(binenc.AppendString(numbers(b, f.Consumer), f.Selector), f.Client)
-	return binenc.AppendBool(binenc.AppendBool(binenc.AppendVarint(b, int64(f.Priority)), f.Looking), f.Browse)
+	b = binenc.AppendVarint(b, int64(f.Priority))
+	return binenc.AppendBool(binenc.AppendBool(binenc.AppendBool(b, f.Looking), f.Browse), f.Remnant)
 }
 
 func readAttach(r *binenc.Reader) Attach {
 	return Attach{
 		Consumer: r.Uvarint(), Selector: r.String(), Client: r.String(),
-		Priority: int(r.Varint()), Looking: r.Bool(), Browse: r.Bool(),
+		Priority: int(r.Varint()), Looking: r.Bool(), Browse: r.Bool(), Remnant: r.Bool(),
 	}
 }
 

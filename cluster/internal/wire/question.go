@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"pontoon/cluster/internal/dispatch"
 	"pontoon/cluster/internal/group"
 	"pontoon/cluster/internal/peer"
 )
@@ -63,7 +64,11 @@ type Description struct {
 	Members                []group.Member
 	Ready, Held, Scheduled int
 	Prepared               int // parts of transactions that await their decision
+	Moving                 int // on their way to a dead-letter or expiry queue
+	Groups                 int // bound to a consumer
 	Bytes, Added, Removed  uint64
+	Full                   bool
+	OldestAge              time.Duration
 	Consumers              []ConsumerDescription
 }
 
@@ -71,10 +76,9 @@ type Description struct {
 type ConsumerDescription struct {
 	Node             peer.ID
 	Client, Selector string
-	Browse           bool
-	Held             int
-	Credit           uint64
-	Since            time.Time // when this leader learned of it
+	Priority         int
+	Browse, Closed   bool
+	dispatch.Standing
 }
 
 // StoredMessage is a message with what the queue knows of it.

@@ -76,6 +76,7 @@ type Attach struct {
 	Priority int
 	Looking  bool
 	Browse   bool
+	Remnant  bool // only in a claim: it has had a Detach with Keep
 }
 
 // Attached, to the node, accepts or refuses a consumer.
@@ -142,7 +143,30 @@ type Deliver struct {
 type Regroup struct{}
 
 // Detach, to the leader, removes a consumer and releases what it holds.
-type Detach struct{ Consumer uint64 }
+type Detach struct {
+	Consumer uint64
+	// Keep lists what open transactions have acknowledged. A remnant of the
+	// consumer holds these until a second Detach.
+	Keep []uint64
+}
 
 // Detached, to the node, answers Detach once every settlement is committed.
-type Detached struct{ Consumer uint64 }
+type Detached struct {
+	Consumer uint64
+	Remnant  bool
+}
+
+// Watch, to the leader, starts or stops Demand frames for this session.
+type Watch struct{ On bool }
+
+// Demand, to a node that watches, says who wants the queue's messages.
+type Demand struct {
+	Consumers []Want
+	Backlog   bool
+}
+
+// Want is what one consumer asks for.
+type Want struct {
+	Selector, Client string
+	Priority         int
+}

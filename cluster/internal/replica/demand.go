@@ -1,0 +1,54 @@
+package replica
+
+import (
+	"cmp"
+	"slices"
+
+	"pontoon/cluster/internal/wire"
+)
+
+// watchers tells the nodes that ask for it who wants the queue's messages.
+type watchers struct {
+	sessions []*session
+	told     wire.Demand
+	stale    bool // the consumers, or the sessions, have changed since
+}
+
+func (l *leader) watch(s *session, on bool) {
+	w := &l.watchers
+	w.sessions = slices.DeleteFunc(w.sessions, func(other *session) bool { return other == s })
+	if on {
+		w.sessions, w.stale = append(w.sessions, s), true
+	}
+}
+
+func (l *leader) announceDemand() {
+	w := &l.watchers
+	if len(w.sessions) == 0 || l.recovering {
+		return
+	}
+	backlog := l.dispatch.Counts().Ready > 0
+	if !w.stale && backlog == w.told.Backlog {
+		return
+	}
+	if w.stale {
+		w.told.Consumers = l.wants()
+	}
+	w.told.Backlog, w.stale = backlog, false
+	for _, s := range w.sessions {
+		l.send(s, &w.told)
+	}
+}
+
+// wants lists the consumers in an order that does not depend on whose turn it is.
+func (l *leader) wants() (wants []wire.Want) {
+	for _, attached := range l.dispatch.Consumers() {
+		if c := attached.Owner.(*consumer); c.counted() {
+			wants = append(wants, wire.Want{Selector: c.Selector, Client: c.client, Priority: c.Priority})
+		}
+	}
+	slices.SortFunc(wants, func(a, b wire.Want) int {
+		return cmp.Or(cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.Client, b.Client), cmp.Compare(a.Priority, b.Priority))
+	})
+	return wants
+}
