@@ -75,6 +75,7 @@ func (a *applier) applyRules(current, doc Rules) error {
 		Composites:    applyList(a, current.Composites, doc.Composites, "name", "queue", "topic", "address"),
 		Policies:      applyList(a, current.Policies, doc.Policies, "match"),
 		Bridges:       applyList(a, current.Bridges, doc.Bridges, "name"),
+		Users:         applyList(a, current.Users, doc.Users, "name"),
 	}
 	if len(a.Differences) > 0 {
 		a.Rules = &merged

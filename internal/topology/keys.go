@@ -58,6 +58,8 @@ func changedKeys[T any](before, after T) []string {
 	for i, key := range keysOf(&after) {
 		if was, now := describe(old[i].Value), describe(key.Value); was != now {
 			changes = append(changes, key.Name+": "+was+" -> "+now)
+		} else if !reflect.DeepEqual(old[i].Value.Interface(), key.Value.Interface()) {
+			changes = append(changes, key.Name+": changed") // in what a Secret hides
 		}
 	}
 	return changes

@@ -8,6 +8,13 @@ const (
 	MaxNameBytes = 1024
 	// MaxFilterBytes caps a selector, which is parsed on every node.
 	MaxFilterBytes = 64 << 10
+	// MaxQueues and MaxAddresses cap a cluster's, temporary ones included, so that
+	// a client that keeps inventing names cannot fill every node's memory.
+	MaxQueues, MaxAddresses = 50_000, 100_000
+	// MaxPasswordBytes leaves room for a generated token.
+	MaxPasswordBytes = 1024
+	// MaxUserPatterns caps the patterns of one user, which each attach is compared with.
+	MaxUserPatterns = 1024
 	// maxReplicas caps a queue's group: more voters only slow it down.
 	maxReplicas = 9
 	// maxIDCacheSize and maxGroupBuckets cap the memory of each replica.

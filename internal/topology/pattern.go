@@ -34,7 +34,13 @@ func Canonical(pattern string) string {
 }
 
 // Match reports whether name matches pattern. Wildcards in name are plain words.
-func Match(pattern, name string) bool {
+func Match(pattern, name string) bool { return match(pattern, name, false) }
+
+// Covers reports whether pattern matches every name that a wildcard address or
+// another pattern does. For a plain address it is Match.
+func Covers(pattern, address string) bool { return match(pattern, address, true) }
+
+func match(pattern, name string, wildName bool) bool {
 	// Positions are byte offsets of words; one past the length means "no words
 	// left". On a mismatch the latest "#" takes one more word, which is enough.
 	p, n := 0, 0
@@ -45,7 +51,7 @@ func Match(pattern, name string) bool {
 		switch {
 		case p <= len(pattern) && isAnyWords(want, afterP > len(pattern)):
 			p, retryP, retryN = afterP, afterP, n
-		case p <= len(pattern) && (want == OneWord || want == got):
+		case p <= len(pattern) && (want == got || want == OneWord && (!wildName || !isAnyWords(got, afterN > len(name)))):
 			p, n = afterP, afterN
 		case retryP >= 0:
 			_, retryN = wordAt(name, retryN)

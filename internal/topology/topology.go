@@ -21,6 +21,7 @@ type Rules struct {
 	Composites    []Composite    `json:"composites,omitempty" yaml:"composites"`
 	Policies      []Policy       `json:"policies,omitempty" yaml:"policies"`
 	Bridges       []Bridge       `json:"bridges,omitempty" yaml:"bridges"`
+	Users         []User         `json:"users,omitempty" yaml:"users"`
 }
 
 // Options are the settings that hold for the whole cluster.

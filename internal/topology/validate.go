@@ -51,7 +51,10 @@ func checkPattern(pattern string) error {
 
 // Validate reports the first fault that the document has on an empty cluster.
 // It parses filters with checkFilter.
-func (t Topology) Validate(checkFilter func(string) error) error {
+func (t Topology) Validate(checkFilter func(string) error) (err error) {
+	if t.Users, err = withoutPasswords(t.Users); err != nil {
+		return err
+	}
 	if _, err := Apply(State{}, t, ApplyOptions{}); err != nil {
 		return err
 	}
@@ -155,7 +158,8 @@ func propertyName(key string, name *string) error {
 // Validate reports the first fault in the rules, such as a loop of composites.
 // It does not parse filters.
 func (r Rules) Validate() error {
-	if err := cmp.Or(r.Options.validate(), validateEach(r.VirtualTopics), validateEach(r.Composites), validateEach(r.Policies), validateEach(r.Bridges)); err != nil {
+	if err := cmp.Or(r.Options.validate(), validateEach(r.VirtualTopics), validateEach(r.Composites), validateEach(r.Policies),
+		validateEach(r.Bridges), validateEach(r.Users)); err != nil {
 		return err
 	}
 	return checkForwarding(r.Composites)

@@ -25,7 +25,7 @@ func structLines(v reflect.Value) []string {
 	for key := range topology.Keys(v) {
 		switch value := key.Value; {
 		case value.IsZero() && !key.Always, value.Kind() == reflect.Slice && value.Len() == 0:
-		case value.Kind() == reflect.Slice:
+		case value.Kind() == reflect.Slice && value.Type().Elem().Kind() == reflect.Struct:
 			lines = append(lines, key.Name+":")
 			for _, item := range value.Seq2() {
 				indent := "  - "
@@ -44,6 +44,8 @@ func formatScalar(value any) string {
 	switch v := value.(type) {
 	case string:
 		return quote(v)
+	case topology.Secret:
+		return quote(string(v))
 	case []string:
 		quoted := make([]string, len(v))
 		for i, s := range v {
