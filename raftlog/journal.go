@@ -165,6 +165,9 @@ type Stats struct {
 	FreeBytes    int64
 	Syncs        uint64 // of the journal, since Open
 	WrittenBytes uint64 // likewise
+
+	SyncTime    time.Duration // spent in those syncs
+	SyncsWithin [16]uint64    // [i] counts those that took at most 125µs<<i
 }
 
 // Stats returns the current figures.
@@ -172,7 +175,7 @@ func (j *Journal) Stats() Stats {
 	s := j.wal.Stats()
 	return Stats{
 		JournalBytes: s.SegmentBytes, ChunkBytes: j.chunks.Bytes(), FreeBytes: s.FreeBytes,
-		Syncs: s.Syncs, WrittenBytes: s.WrittenBytes,
+		Syncs: s.Syncs, WrittenBytes: s.WrittenBytes, SyncTime: s.SyncTimes.Total, SyncsWithin: s.SyncTimes.Within,
 	}
 }
 

@@ -36,7 +36,7 @@ type Consumer struct {
 	// Filter goes in the link's source.
 	Filter amqp.Map
 	// Check, if set, sees each message before it is accepted. Its error ends
-	// the run. It must not block, or keep m.
+	// the run. It must not keep m. While it blocks, the socket is not read.
 	Check func(n int, m *amqp.Message) error
 
 	run

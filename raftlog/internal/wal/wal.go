@@ -65,6 +65,7 @@ type WAL struct {
 	cache        []*Record
 	cacheBytes   int
 	syncs        uint64
+	syncTimes    SyncTimes
 	written      uint64
 }
 
@@ -192,13 +193,30 @@ func (w *WAL) Stalled() time.Duration {
 type Stats struct {
 	SegmentBytes, LiveBytes, FreeBytes int64
 	Syncs, WrittenBytes                uint64
+	SyncTimes                          SyncTimes
+}
+
+// SyncTimes is a histogram of how long syncs took.
+type SyncTimes struct {
+	Total time.Duration
+	// Within[i] counts the syncs that took at most fastSync<<i.
+	Within [16]uint64
+}
+
+func (s *SyncTimes) add(took time.Duration) {
+	s.Total += took
+	for i := range s.Within {
+		if took <= fastSync<<i {
+			s.Within[i]++
+		}
+	}
 }
 
 // Stats returns the current figures. Spare segments and the reserve are left out.
 func (w *WAL) Stats() Stats {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s := Stats{Syncs: w.syncs, WrittenBytes: w.written, FreeBytes: w.free.Load()}
+	s := Stats{Syncs: w.syncs, SyncTimes: w.syncTimes, WrittenBytes: w.written, FreeBytes: w.free.Load()}
 	for _, seg := range w.segments {
 		s.SegmentBytes += seg.size
 		s.LiveBytes += seg.liveBytes

@@ -55,13 +55,15 @@ func (w *WAL) flush(pending []Write) error {
 	if err := w.untilSpace(func() error { return w.writeFrame(seg, frame, length) }); err != nil {
 		return err
 	}
+	began := time.Now()
 	if err := seg.file.Sync(); err != nil {
 		return err
 	}
+	took := time.Since(began)
 	if err := w.untilSpace(func() error { return seg.witness(seg.end + frameHeaderBytes + int64(length)) }); err != nil {
 		return err
 	}
-	w.commit(seg, frame, length)
+	w.commit(seg, frame, length, took)
 	return nil
 }
 
@@ -90,7 +92,7 @@ func (w *WAL) writeFrame(seg *segment, frame []Write, length int) (err error) {
 }
 
 // commit publishes a synced frame.
-func (w *WAL) commit(seg *segment, frame []Write, length int) {
+func (w *WAL) commit(seg *segment, frame []Write, length int, syncTime time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	seg.end += frameHeaderBytes
@@ -112,6 +114,7 @@ func (w *WAL) commit(seg *segment, frame []Write, length int) {
 	w.pendingBytes -= length
 	w.synced += uint64(len(frame))
 	w.syncs++
+	w.syncTimes.add(syncTime)
 	w.written += uint64(length)
 	w.announce()
 }
