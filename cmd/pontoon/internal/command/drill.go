@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,7 +46,7 @@ Ctrl-C ends a drill early, with a verdict.`,
 	f.IntVar(&d.Faults, "faults", 0, "end after this many faults")
 	f.Uint64Var(&d.Seed, "seed", 0, "draw the faults from this `number` (default: random)")
 	f.StringSliceVar(&d.Kinds, "kinds", drill.FaultKinds(), "the `kinds` of fault")
-	f.StringSliceVar(&d.Workloads, "workloads", drill.Workloads(), "the `patterns` of traffic")
+	f.StringSliceVar(&d.Workloads, "workloads", drill.Workloads(), "the `patterns` of traffic; with --url, "+strings.Join(drill.PlainWorkloads(), ",")+" unless given")
 	f.IntVar(&d.nodes, "nodes", 3, "the size of the throwaway cluster")
 	f.IntVar(&d.Rate, "rate", 1000, "messages sent per second, in all")
 	f.IntVar(&d.Size, "size", 256, "the `bytes` in each message body")
@@ -60,6 +62,9 @@ Ctrl-C ends a drill early, with a verdict.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !f.Changed("seed") && d.url == "" {
 			d.Seed = uint64(rand.Uint32())
+		}
+		if d.url != "" && !f.Changed("workloads") {
+			d.Workloads = drill.PlainWorkloads()
 		}
 		if d.Faults > 0 && !f.Changed("duration") {
 			d.Duration = 0
@@ -121,6 +126,11 @@ func (a *app) drillLocal(ctx context.Context, d *drillFlags) (*drill.Report, err
 	}
 	if err == nil && report.Passed {
 		return report, os.RemoveAll(dir)
+	}
+	if err == nil {
+		if err := report.SaveHistory(filepath.Join(dir, "history.json")); err != nil {
+			a.note("%v", err)
+		}
 	}
 	a.note("The nodes' logs and data are kept in %s.", dir)
 	return report, err

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/Azure/go-amqp"
 
 	"pontoon/cmd/pontoon/internal/dial"
+	"pontoon/cmd/pontoon/internal/drill/check"
 )
 
 // target is a node that clients connect to.
@@ -113,7 +116,7 @@ func (l *load) startConsumers() *crew {
 				if c.roams || at != c.home%len(l.targets) {
 					defer time.AfterFunc(roamInterval, cancel).Stop()
 				}
-				return l.consume(ctx, cl, l.targets[at], c.queue)
+				return l.consume(ctx, cl, l.targets[at], c)
 			})
 		}
 	}
@@ -121,7 +124,7 @@ func (l *load) startConsumers() *crew {
 }
 
 // consume receives on one link until ctx ends, and then detaches.
-func (l *load) consume(ctx context.Context, cl *client, t target, queue string) error {
+func (l *load) consume(ctx context.Context, cl *client, t target, c consumer) error {
 	conn, err := t.broker.Connect(cl.crew.ctx)
 	if err != nil {
 		return err
@@ -130,8 +133,8 @@ func (l *load) consume(ctx context.Context, cl *client, t target, queue string) 
 	start := l.now()
 	limit, cancel := context.WithTimeout(context.Background(), linkTimeout)
 	defer cancel()
-	receiver, err := conn.NewReceiver(limit, queue, &amqp.ReceiverOptions{Credit: credit, SourceCapabilities: []string{"queue"}})
-	link := l.attached(t.name, queue, start) // even a failed attach may have been given messages
+	receiver, err := conn.NewReceiver(limit, c.queue, c.options())
+	link := l.attached(t.name, c.queue, start) // even a failed attach may have been given messages
 	if err != nil {
 		l.detached(link, dial.Explain(err))
 		return err
@@ -141,14 +144,31 @@ func (l *load) consume(ctx context.Context, cl *client, t target, queue string) 
 		var m *amqp.Message
 		if m, err = receiver.Receive(ctx, nil); err == nil {
 			l.delivered(link, m)
-			err = receiver.AcceptMessage(context.Background(), m)
+			err = c.settle(receiver, m)
 		}
 	}
+	l.leaving(link)
 	if err == nil || errors.Is(err, context.Canceled) {
 		err = detach(receiver.Close)
 	}
 	l.detached(link, dial.Explain(err))
 	return err
+}
+
+func (c consumer) options() *amqp.ReceiverOptions {
+	o := &amqp.ReceiverOptions{Credit: credit, SourceCapabilities: []string{"queue"}}
+	if c.deadLettersOf != "" {
+		selector := fmt.Sprintf("%s = '%s'", addressProperty, strings.ReplaceAll(c.deadLettersOf, "'", "''"))
+		o.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(selector)}
+	}
+	return o
+}
+
+func (c consumer) settle(receiver *amqp.Receiver, m *amqp.Message) error {
+	if reject, _ := m.ApplicationProperties[rejectProperty].(bool); reject && c.deadLettersOf == "" {
+		return receiver.RejectMessage(context.Background(), m, nil)
+	}
+	return receiver.AcceptMessage(context.Background(), m)
 }
 
 func detach(closeLink func(context.Context) error) error {
@@ -176,7 +196,7 @@ type unanswered struct {
 }
 
 // produce sends on one link until it breaks or the crew stops. A send whose
-// answer is lost is not sent again, so every repeat is the broker's.
+// answer is lost is sent again only if it has a duplicate id.
 func (l *load) produce(cl *client, t target, w workload) error {
 	conn, err := t.broker.Connect(cl.crew.ctx)
 	if err != nil {
@@ -214,10 +234,14 @@ func (l *load) produce(cl *client, t target, w workload) error {
 		}
 	})
 	for u := range window {
-		if state, err := u.receipt.Wait(ctx); err != nil {
+		state, err := u.receipt.Wait(ctx)
+		if err != nil {
 			abandon(err)
 		} else {
 			l.answered(u.number, state)
+		}
+		if err != nil || rand.IntN(echoEvery) == 0 {
+			w.sendAgain(u.number)
 		}
 	}
 	if err = context.Cause(ctx); err == nil {
@@ -231,17 +255,30 @@ func (l *load) produce(cl *client, t target, w workload) error {
 
 // sendAll sends at the load's pace until running ends.
 func (l *load) sendAll(ctx, running context.Context, sender *amqp.Sender, link int, w workload, window chan<- unanswered) error {
-	queues := w.queues()
+	_, queues := w.queues()
+	interval := l.interval
+	if w.resends != nil {
+		interval = max(interval, time.Second*time.Duration(len(l.targets))/maxResendingRate)
+	}
 	due := time.Now()
 	for ctx.Err() == nil && sleep(running, time.Until(due)) {
-		number := l.sending(link, queues)
-		receipt, err := sender.SendWithReceipt(ctx, newMessage(l.run, number, l.size), nil)
+		var number int
+		var s check.Send
+		select {
+		case number = <-w.resends:
+			s = l.resending(number)
+		default:
+			number, s = l.sending(link, queues, w.vary)
+			due = due.Add(interval)
+		}
+		receipt, err := sender.SendWithReceipt(ctx, l.message(w, number, s), nil)
 		if err != nil {
+			w.sendAgain(number)
 			return err
 		}
 		window <- unanswered{number, receipt}
 		// A producer that was held up catches up by one window at most.
-		if due = due.Add(l.interval); time.Since(due) > sendWindow*l.interval {
+		if time.Since(due) > sendWindow*interval {
 			due = time.Now()
 		}
 	}

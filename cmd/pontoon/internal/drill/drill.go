@@ -107,7 +107,8 @@ func newDrill(cfg Config, targets []target) *drill {
 	for _, name := range cfg.Workloads {
 		w := workloads[name](cfg.Prefix, len(targets))
 		d.workloads = append(d.workloads, w)
-		d.queues = append(d.queues, w.queues()...)
+		queues, _ := w.queues()
+		d.queues = append(d.queues, queues...)
 	}
 	d.interval = time.Second * time.Duration(len(d.workloads)*len(targets)) / time.Duration(cfg.Rate)
 	return d

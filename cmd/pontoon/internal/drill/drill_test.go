@@ -68,7 +68,8 @@ func TestReportShowsALossInEveryForm(t *testing.T) {
 	d := newDrill(Config{Rate: 1, Workloads: []string{"queue"}, Prefix: "<b>"}, []target{{name: "node1"}})
 	producer, consumer := d.attached("node1", "", 0), d.attached("node1", d.queues[0], 0)
 	for range 2 {
-		d.answered(d.sending(producer, d.queues), &amqp.StateAccepted{})
+		number, _ := d.sending(producer, d.queues, nil)
+		d.answered(number, &amqp.StateAccepted{})
 	}
 	d.delivered(consumer, newMessage(d.run, 0, MinSize))
 	d.delivered(consumer, newMessage(d.run+1, 1, MinSize)) // left by an earlier drill

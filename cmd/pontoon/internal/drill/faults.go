@@ -76,6 +76,8 @@ type blow struct {
 	victim, peer *node
 	role         string // the victim's, for the narration
 	record       int    // index in nemesis.done
+	// hitsLeader is false for a strike at a leader if only the spared node leads.
+	hitsLeader, duringCatchUp bool
 }
 
 // play runs a round, and waits until the cluster is whole again.
@@ -121,7 +123,7 @@ func (n *nemesis) script(ctx context.Context, r round) ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.duringCatchUp {
+	if second.duringCatchUp = r.duringCatchUp; r.duringCatchUp {
 		second.role += "; " + first.victim.Name + " is catching up"
 		return []step{n.inflict(first), n.mend(first), n.inflict(second), n.mend(second)}, nil
 	}
@@ -139,7 +141,7 @@ func (n *nemesis) aim(ctx context.Context, s strike, spared *node) (*blow, error
 			return nil, err
 		}
 		if s.atLeader && leader != spared {
-			b.victim, b.role = leader, "leads "+queue
+			b.victim, b.role, b.hitsLeader = leader, "leads "+queue, true
 			break
 		}
 		others := n.cluster.Others(leader, spared)
@@ -159,7 +161,7 @@ func (b *blow) words(text string) string {
 
 func (n *nemesis) inflict(b *blow) step {
 	return func(ctx context.Context) (err error) {
-		record := check.Fault{Kind: b.kind, Nodes: []string{b.victim.Name}, Start: n.now()}
+		record := check.Fault{Kind: b.kind, Nodes: []string{b.victim.Name}, Start: n.now(), AtLeader: b.hitsLeader, DuringCatchUp: b.duringCatchUp}
 		if strings.Contains(b.does, "PEER") {
 			record.Nodes = append(record.Nodes, b.peer.Name)
 		}

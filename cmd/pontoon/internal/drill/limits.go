@@ -24,6 +24,16 @@ const (
 	linger = time.Second
 	// calm is the traffic between two faults.
 	calm = 500 * time.Millisecond
+	// maxDelay is the longest that a scheduled message waits: long enough to span a failover.
+	maxDelay = 2 * time.Second
+	// liveGroups message groups are in use at a time, each for groupLife.
+	liveGroups, groupLife = 12, 10 * time.Second
+	// maxResends caps the messages that wait to be sent again, and one accepted
+	// message in echoEvery is sent again although it was answered.
+	maxResends, echoEvery = 16 * sendWindow, 10
+	// maxResendingRate caps the messages a second that carry duplicate ids. A queue
+	// remembers 20,000, which must outlast a copy's wait in a frozen node.
+	maxResendingRate = 500
 	// maxSamples caps the points of the throughput chart.
 	maxSamples = 1200
 )

@@ -53,17 +53,42 @@ func (r *recorder) detached(link int, err error) {
 	}
 }
 
-func (r *recorder) sending(link int, queues []string) (number int) {
+// leaving records that a consumer is about to detach.
+func (r *recorder) leaving(link int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.history.Sends = append(r.history.Sends, check.Send{Link: link, Queues: queues, At: r.now()})
-	return len(r.history.Sends) - 1
+	r.history.Links[link].Leaving = r.now()
+}
+
+// sending records a new message. vary, which may be nil, gives it its traits.
+func (r *recorder) sending(link int, queues []string, vary func(*check.Send)) (number int, s check.Send) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s = check.Send{Link: link, Queues: queues, At: r.now()}
+	if vary != nil {
+		vary(&s)
+	}
+	r.history.Sends = append(r.history.Sends, s)
+	return len(r.history.Sends) - 1, s
+}
+
+// resending records that a message is sent again, with its duplicate id.
+func (r *recorder) resending(number int) check.Send {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	send := &r.history.Sends[number]
+	send.Resent = send.Resent || send.Outcome == check.Unanswered
+	r.history.Resends++
+	return *send
 }
 
 func (r *recorder) answered(number int, state amqp.DeliveryState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	send := &r.history.Sends[number]
+	if send.Outcome != check.Unanswered {
+		return // the first answer stands
+	}
 	send.Answered = r.now()
 	switch state.(type) {
 	case *amqp.StateAccepted:
@@ -72,7 +97,9 @@ func (r *recorder) answered(number int, state amqp.DeliveryState) {
 			r.owe(queued{queue, number}, +1)
 		}
 	case *amqp.StateRejected:
-		send.Outcome = check.Refused
+		if !send.Resent { // or the first copy may have been stored
+			send.Outcome = check.Refused
+		}
 	}
 }
 
@@ -96,6 +123,9 @@ func (r *recorder) delivered(link int, m *amqp.Message) {
 	if !seen[number] {
 		seen[number] = true
 		r.owe(queued{queue, number}, -1)
+		if next := r.history.Sends[number].DeadLetterQueue; next != "" && next != queue {
+			r.owe(queued{next, number}, +1)
+		}
 	}
 	r.seen[queue] = seen
 }

@@ -1,8 +1,10 @@
 package drill
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"pontoon/cmd/pontoon/internal/drill/check"
@@ -12,23 +14,31 @@ import (
 // Report is the outcome of a drill.
 type Report struct {
 	// Passed means that every promise held.
-	Passed  bool    `json:"passed"`
-	Seed    uint64  `json:"seed"`
-	Seconds float64 `json:"seconds"`
+	Passed bool   `json:"passed"`
+	Seed   uint64 `json:"seed"`
+	// Started is the moment that all other times count from.
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
 	check.Result
+	// Resends counts the times that a message went again with its duplicate id.
+	Resends int `json:"resends"`
 	// Verified counts the queues whose replicas were found to agree at the end.
 	Verified int           `json:"verified_queues"`
 	Faults   []FaultRecord `json:"faults"`
 	Timeline []Sample      `json:"timeline"`
+
+	history check.History
 }
 
 // FaultRecord is one fault. Times are seconds from the drill's start.
 type FaultRecord struct {
-	Kind      string   `json:"kind"`
-	Nodes     []string `json:"nodes"`
-	Start     float64  `json:"start"`
-	End       float64  `json:"end"`
-	Recovered float64  `json:"recovered"`
+	Kind          string   `json:"kind"`
+	Nodes         []string `json:"nodes"`
+	Start         float64  `json:"start"`
+	End           float64  `json:"end"`
+	Recovered     float64  `json:"recovered"`
+	AtLeader      bool     `json:"at_leader"`
+	DuringCatchUp bool     `json:"during_catch_up"`
 }
 
 // Sample is the messages per second in one slice of time.
@@ -41,13 +51,13 @@ type Sample struct {
 func (d *drill) report() *Report {
 	end := d.now()
 	r := &Report{
-		Seed: d.cfg.Seed, Seconds: seconds(end), Result: check.Check(d.history),
-		Verified: d.verified, Faults: []FaultRecord{}, Timeline: timeline(d.history, end),
+		Seed: d.cfg.Seed, Started: d.start, Seconds: seconds(end), Result: check.Check(d.history), Resends: d.history.Resends,
+		Verified: d.verified, Faults: []FaultRecord{}, Timeline: timeline(d.history, end), history: d.history,
 	}
 	r.Findings = append(r.Findings, d.troubles...)
 	r.Passed = len(r.Findings) == 0
 	for _, f := range d.history.Faults {
-		r.Faults = append(r.Faults, FaultRecord{f.Kind, f.Nodes, seconds(f.Start), seconds(f.End), seconds(f.Recovered)})
+		r.Faults = append(r.Faults, FaultRecord{f.Kind, f.Nodes, seconds(f.Start), seconds(f.End), seconds(f.Recovered), f.AtLeader, f.DuringCatchUp})
 	}
 	return r
 }
@@ -69,6 +79,16 @@ func timeline(h check.History, end time.Duration) []Sample {
 		samples[i] = Sample{seconds(time.Duration(i) * step), s.Accepted / step.Seconds(), s.Delivered / step.Seconds()}
 	}
 	return samples
+}
+
+// SaveHistory writes all that the clients saw to a JSON file, for whoever must
+// explain a finding.
+func (r *Report) SaveHistory(path string) error {
+	data, err := json.Marshal(r.history)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
 }
 
 // Verdict is the report in one sentence.

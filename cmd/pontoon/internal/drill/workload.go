@@ -3,8 +3,13 @@ package drill
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
+
+	"pontoon/cmd/pontoon/internal/drill/check"
+	"pontoon/internal/topology"
 )
 
 // A workload is one pattern of traffic: an address that every node's producer
@@ -13,6 +18,11 @@ type workload struct {
 	address    string
 	capability string // "queue" or "topic", as a JMS client would say
 	consumers  []consumer
+	// vary, if set, gives a message that is about to be sent its special traits.
+	vary func(*check.Send)
+	// resends, if set, holds the numbers of messages for any producer to send
+	// again. Every message then carries a duplicate id.
+	resends chan int
 }
 
 // consumer is one client of a queue.
@@ -23,45 +33,102 @@ type consumer struct {
 	// roams makes it change nodes all the time. Otherwise it leaves home only
 	// while it must, so that it sits through the faults of other nodes.
 	roams bool
+	// deadLettersOf, if set, is the address whose dead letters it takes. It
+	// leaves all others in the queue, which may be a real cluster's.
+	deadLettersOf string
 }
 
 // workloads makes each workload, given a prefix for names and the node count.
 var workloads = map[string]func(prefix string, nodes int) workload{
 	// One consumer, so that any change of order shows.
-	"queue": func(prefix string, _ int) workload {
-		name := prefix + ".queue"
-		return workload{name, "queue", []consumer{{queue: name, home: 1}}}
-	},
+	"queue": func(prefix string, _ int) workload { return anycast(prefix+".queue", 1) },
 	// Competing consumers, one on each node.
-	"shared": func(prefix string, nodes int) workload {
-		w := workload{address: prefix + ".shared", capability: "queue"}
-		for home := range nodes {
-			w.consumers = append(w.consumers, consumer{queue: w.address, home: home})
-		}
-		return w
-	},
+	"shared": func(prefix string, nodes int) workload { return anycast(prefix+".shared", nodes) },
 	// A virtual topic whose subscribers keep changing nodes.
-	"topic": func(prefix string, _ int) workload {
-		w := workload{address: "VirtualTopic." + prefix, capability: "topic"}
-		for home, subscriber := range []string{"a", "b"} {
-			w.consumers = append(w.consumers, consumer{queue: "Consumer." + subscriber + "." + w.address, home: home, roams: true})
+	"topic": func(prefix string, _ int) workload { return virtualTopic(prefix, true) },
+	// Consumers reject a third of the messages, which must each move once.
+	"dead-letters": func(prefix string, _ int) workload {
+		w := anycast(prefix+".dead-letters", 2)
+		w.consumers = append(w.consumers, consumer{queue: topology.DefaultDeadLetterAddress, deadLettersOf: w.address})
+		w.vary = func(s *check.Send) {
+			if rand.IntN(3) == 0 {
+				s.DeadLetterQueue = topology.DefaultDeadLetterAddress
+			}
 		}
 		return w
 	},
+	// Scheduled messages, many of which fall due under a new leader.
+	"delays": func(prefix string, _ int) workload {
+		w := anycast(prefix+".delays", 1)
+		w.vary = func(s *check.Send) { s.Delay = time.Millisecond + rand.N(maxDelay).Truncate(time.Millisecond) }
+		return w
+	},
+	// Message groups among competing consumers. New groups keep coming, so that
+	// a consumer that has been away gets some again.
+	"groups": func(prefix string, nodes int) workload {
+		w := anycast(prefix+".groups", nodes)
+		w.vary = func(s *check.Send) {
+			lane := rand.IntN(liveGroups)
+			generation := (s.At + groupLife*time.Duration(lane)/liveGroups) / groupLife
+			s.Group = fmt.Sprintf("%d.%d", lane, generation)
+		}
+		return w
+	},
+	// Unanswered sends, and some answered ones, go again through any node. Each
+	// queue of the topic must end up with one copy.
+	"duplicates": func(prefix string, _ int) workload {
+		w := virtualTopic(prefix+"-duplicates", false)
+		w.resends = make(chan int, maxResends)
+		return w
+	},
+}
+
+func anycast(name string, consumers int) workload {
+	w := workload{address: name, capability: "queue"}
+	for i := range consumers {
+		w.consumers = append(w.consumers, consumer{queue: name, home: i + 1})
+	}
+	return w
+}
+
+func virtualTopic(name string, roaming bool) workload {
+	w := workload{address: "VirtualTopic." + name, capability: "topic"}
+	for home, subscriber := range []string{"a", "b"} {
+		w.consumers = append(w.consumers, consumer{queue: "Consumer." + subscriber + "." + w.address, home: home, roams: roaming})
+	}
+	return w
 }
 
 // Workloads returns the names of all workloads.
 func Workloads() []string { return slices.Sorted(maps.Keys(workloads)) }
 
-// queues returns the queues that each message of the workload belongs in.
-func (w workload) queues() []string {
-	var names []string
+// PlainWorkloads returns those that ask a broker for nothing but queues and a virtual topic.
+func PlainWorkloads() []string { return []string{"queue", "shared", "topic"} }
+
+// queues returns the queues that the workload's consumers take from. Each
+// message belongs in those that are fed directly.
+func (w workload) queues() (all, direct []string) {
 	for _, c := range w.consumers {
-		if !slices.Contains(names, c.queue) {
-			names = append(names, c.queue)
+		if slices.Contains(all, c.queue) {
+			continue
+		}
+		if all = append(all, c.queue); c.deadLettersOf == "" {
+			direct = append(direct, c.queue)
 		}
 	}
-	return names
+	return all, direct
+}
+
+func (w workload) hasDeadLetters() bool {
+	return slices.ContainsFunc(w.consumers, func(c consumer) bool { return c.deadLettersOf != "" })
+}
+
+// sendAgain offers a message to the workload's producers, if they resend.
+func (w workload) sendAgain(number int) {
+	select {
+	case w.resends <- number:
+	default: // it stays unanswered, which the checker allows for
+	}
 }
 
 // checkNames fails unless chosen is a set of one or more known names.

@@ -88,13 +88,17 @@ type queue struct {
 	// newest holds, for each producer link, the delivery of its latest message
 	// to each consumer link.
 	newest map[int][]Delivery
+	groups map[string]*group
 }
 
 func (c *checker) queue(name string) *queue {
 	if q := c.queues[name]; q != nil {
 		return q
 	}
-	q := &queue{Tally: Tally{Queue: name}, first: map[int]int{}, later: map[int][]int{}, newest: map[int][]Delivery{}}
+	q := &queue{
+		Tally: Tally{Queue: name}, first: map[int]int{}, later: map[int][]int{},
+		newest: map[int][]Delivery{}, groups: map[string]*group{},
+	}
 	for i, link := range c.Links {
 		if link.Queue == name {
 			q.consumers = append(q.consumers, i)
@@ -125,6 +129,10 @@ func (c *checker) deliver(index int) {
 		c.find("unexpected", "%s %s", c.describe(d), why)
 		return
 	}
+	s := c.Sends[d.Message]
+	if s.Group != "" {
+		c.judgeOwner(q, d)
+	}
 	if first, seen := q.first[d.Message]; seen {
 		c.judgeRepeat(q, d, append([]int{first}, q.later[d.Message]...))
 		q.later[d.Message] = append(q.later[d.Message], index)
@@ -132,7 +140,13 @@ func (c *checker) deliver(index int) {
 	}
 	q.first[d.Message] = index
 	q.Delivered++
-	c.judgeOrder(q, d)
+	switch {
+	case s.Delay > 0 || s.Resent || q.Queue == s.DeadLetterQueue: // it has left its producer's order
+	case s.Group != "":
+		c.judgeGroupOrder(q, d)
+	default:
+		c.judgeOrder(q, d)
+	}
 }
 
 // phantom says why a delivery should not exist, if so.
@@ -142,13 +156,18 @@ func (c *checker) phantom(q *queue, d Delivery) string {
 		return "matches nothing that was sent"
 	case c.Sends[d.Message].Outcome == Refused:
 		return "had been refused"
-	case !slices.Contains(c.Sends[d.Message].Queues, q.Queue):
+	case !slices.Contains(c.Sends[d.Message].Queues, q.Queue) && q.Queue != c.Sends[d.Message].DeadLetterQueue:
 		return "was meant for other queues"
 	}
-	return ""
+	return c.premature(q, d)
 }
 
 func (c *checker) judgeRepeat(q *queue, d Delivery, earlier []int) {
+	if c.leftBehind(q, d) {
+		q.RepeatsForbidden++
+		c.find("forbidden repeat", "%s had already been dead-lettered", c.describe(d))
+		return
+	}
 	for _, index := range earlier {
 		if why := c.forbids(c.Deliveries[index], d); why != "" {
 			q.RepeatsForbidden++
@@ -214,18 +233,28 @@ func (c *checker) heldElsewhere(q *queue, d, ahead Delivery) bool {
 
 func (c *checker) findLost() {
 	for number, s := range c.Sends {
-		if s.Outcome != Accepted {
-			continue
-		}
-		for _, name := range s.Queues {
-			q := c.queue(name)
-			q.Accepted++
-			if _, seen := q.first[number]; !seen {
-				q.Lost++
-				c.find("lost", "message %d for %s, accepted by %s at %.3fs", number, name, c.Links[s.Link].Node, s.Answered.Seconds())
+		if s.Outcome == Accepted {
+			for _, name := range s.Queues {
+				if c.missing(name, number) {
+					c.find("lost", "message %d for %s, accepted by %s at %.3fs", number, name, c.Links[s.Link].Node, s.Answered.Seconds())
+				}
 			}
 		}
+		if c.rejected(number) && c.missing(s.DeadLetterQueue, number) {
+			c.find("lost", "message %d was rejected, and never reached %s", number, s.DeadLetterQueue)
+		}
 	}
+}
+
+// missing counts a message that a queue owes, and reports whether it never came.
+func (c *checker) missing(name string, message int) bool {
+	q := c.queue(name)
+	q.Accepted++
+	_, seen := q.first[message]
+	if !seen {
+		q.Lost++
+	}
+	return !seen
 }
 
 // findDetached counts the links that broke while their node was left alone and

@@ -44,6 +44,20 @@ func swap(h *History, i, j int) {
 	h.Deliveries[i].Message, h.Deliveries[j].Message = h.Deliveries[j].Message, h.Deliveries[i].Message
 }
 
+// deadLetter has the rival link take a message from the dead-letter queue.
+func deadLetter(h *History, message int, at time.Duration) {
+	h.Sends[message].DeadLetterQueue = "DLQ"
+	h.Links = append(h.Links, Link{Node: "a", Queue: "DLQ", End: 100 * s})
+	i := slices.IndexFunc(h.Deliveries, func(d Delivery) bool { return d.At > at })
+	h.Deliveries = slices.Insert(h.Deliveries, i, Delivery{message, rival, false, at})
+}
+
+func grouped(h *History, groups ...string) {
+	for i, group := range groups {
+		h.Sends[i].Group = group
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	all := Tally{Accepted: 3, Delivered: 3}
 	with := func(extra Tally) Tally { extra.add(all); return extra }
@@ -99,6 +113,35 @@ func TestVerdicts(t *testing.T) {
 		{"a bystander's link that breaks", func(h *History) { kill(h, first); h.Links[producer].End, h.Links[producer].Broken = 51*s, "EOF" },
 			all, "detached: a link to a"},
 		{"a broken link under unknown faults", func(h *History) { h.FaultsUnknown, h.Links[producer].Broken = true, "EOF" }, all, ""},
+		{"a delayed message that waits, and is overtaken", func(h *History) { swap(h, 0, 1); h.Sends[0].Delay = 11 * s }, all, ""},
+		{"a delayed message that comes early", func(h *History) { h.Sends[0].Delay = 11 * s },
+			Tally{Accepted: 3, Delivered: 2, Lost: 1, Unexpected: 1}, "1s before its time"},
+		{"a resent message that is overtaken", func(h *History) { swap(h, 0, 1); h.Sends[0].Resent = true }, all, ""},
+		{"a resent message that is stored twice", func(h *History) { h.Sends[2].Resent = true; repeat(h, 2, second, false) },
+			with(Tally{RepeatsForbidden: 1}), "twice on one link"},
+		{"a dead letter", func(h *History) { deadLetter(h, 1, 20*s) }, with(Tally{Accepted: 1, Delivered: 1}), ""},
+		{"a rejected message that vanishes", func(h *History) { h.Sends[1].DeadLetterQueue, h.Sends[1].Outcome = "DLQ", Unanswered },
+			Tally{Accepted: 3, Delivered: 3, Lost: 1}, "never reached DLQ"},
+		{"a dead letter that nobody rejected", func(h *History) { deadLetter(h, 1, 5*s) },
+			with(Tally{Accepted: 1, Lost: 1, Unexpected: 1}), "before any consumer"},
+		{"a dead letter that moves twice", func(h *History) { deadLetter(h, 1, 20*s); repeat(h, 1, rival, false) },
+			with(Tally{Accepted: 1, Delivered: 1, RepeatsForbidden: 1}), "twice on one link"},
+		{"a dead letter that also stays", func(h *History) { deadLetter(h, 1, 20*s); kill(h, first); repeat(h, 1, second, true) },
+			with(Tally{Accepted: 1, Delivered: 1, RepeatsForbidden: 1}), "already been dead-lettered"},
+		{"a group that follows a detach", func(h *History) { grouped(h, "g", "g", "g") }, all, ""},
+		{"a group at two consumers", func(h *History) { grouped(h, "g", "g", "g"); h.Links[first].Leaving = 90 * s },
+			with(Tally{Unexpected: 1}), "split group: message 2"},
+		{"a group taken from a link that then breaks", func(h *History) {
+			grouped(h, "g", "g", "g")
+			h.Links[first].Leaving = 90 * s
+			kill(h, first)
+		}, all, ""},
+		{"two groups that overtake each other", func(h *History) { grouped(h, "g", "h", "g"); swap(h, 0, 1) }, all, ""},
+		{"a reordering in a group, whoever else held it", func(h *History) {
+			grouped(h, "g", "g", "g")
+			h.Links = append(h.Links, Link{Node: "a", Queue: "q", End: 10 * s})
+			swap(h, 0, 1)
+		}, with(Tally{OutOfOrder: 1}), "of the same group"},
 		{"no traffic", func(h *History) { *h = History{} }, Tally{}, "no message was accepted"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

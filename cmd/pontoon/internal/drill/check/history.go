@@ -7,9 +7,12 @@ import "time"
 
 // History is everything that happened. Times count from the drill's start.
 type History struct {
-	// Sends holds each message, sent once and never again. Its index is the
-	// message's number, and rises with the order of sending on each link.
+	// Sends holds each message. One is sent again only with a duplicate id, so
+	// every repeat is the broker's. The index is the message's number, and rises
+	// with the order of sending on each link.
 	Sends []Send
+	// Resends counts the times that a message was sent again.
+	Resends int
 	// Deliveries are in the order of arrival.
 	Deliveries []Delivery
 	Links      []Link
@@ -36,12 +39,21 @@ type Send struct {
 	Outcome  Outcome
 	At       time.Duration // when the producer wanted it sent, credit or not
 	Answered time.Duration
+
+	// Group, if set, is its message group.
+	Group string
+	// Delay is how long it must wait before it is delivered.
+	Delay time.Duration
+	// DeadLetterQueue, if set, is where it must go on to: consumers reject it.
+	DeadLetterQueue string
+	// Resent means that it went unanswered on Link, and was sent again on another.
+	Resent bool
 }
 
 // Garbled is the Message of a delivery whose bytes match no send.
 const Garbled = -1
 
-// Delivery is a message that a consumer received, and then accepted.
+// Delivery is a message that a consumer received, and then settled.
 type Delivery struct {
 	Message     int // index in History.Sends
 	Link        int
@@ -54,6 +66,8 @@ type Link struct {
 	Node       string
 	Queue      string // empty for a producer
 	Start, End time.Duration
+	// Leaving is when a consumer stopped receiving, to detach.
+	Leaving time.Duration
 	// Broken says what ended the link. It is empty if the client detached and
 	// the broker answered.
 	Broken string
@@ -66,4 +80,7 @@ type Fault struct {
 	Nodes []string
 	// End is when the fault was undone; Recovered, when the cluster was whole again.
 	Start, End, Recovered time.Duration
+	// AtLeader says that it was aimed at a queue's leader, and DuringCatchUp that
+	// it struck as the victim of another was returning.
+	AtLeader, DuringCatchUp bool
 }

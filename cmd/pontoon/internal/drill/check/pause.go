@@ -61,7 +61,7 @@ func longestWait(h History, f Fault) (longest time.Duration) {
 		if s.At > f.Recovered {
 			break
 		}
-		if s.Outcome == Accepted && s.Answered >= f.Start && !slices.Contains(f.Nodes, h.Links[s.Link].Node) {
+		if s.Outcome == Accepted && !s.Resent && s.Answered >= f.Start && !slices.Contains(f.Nodes, h.Links[s.Link].Node) {
 			longest = max(longest, s.Answered-max(s.At, f.Start))
 		}
 	}
