@@ -275,6 +275,13 @@ func (p *Plane) Journal() *raftlog.Journal { return p.dir.Journal }
 // Counters describes this node's Raft groups, the catalog's among them.
 func (p *Plane) Counters() group.Counters { return p.host.Counters() }
 
+// Elections counts the campaigns that this node has begun, and the leaderships
+// that it has gained, since it started.
+func (p *Plane) Elections() (begun, won uint64) {
+	c := p.host.Counters()
+	return c.Elections, c.Won
+}
+
 // State returns the catalog as this node has it, current or not.
 func (p *Plane) State() *catalog.State { return p.state.Load() }
 

@@ -145,4 +145,5 @@ type Counters struct {
 	Groups    int    // replicas running
 	Led       int    // of those, leaders
 	Elections uint64 // campaigns started, ever
+	Won       uint64 // leaderships gained, ever
 }

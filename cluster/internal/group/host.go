@@ -31,7 +31,7 @@ type Host struct {
 	campaigns, snapshots, transfers chan struct{} // semaphores
 	linksChanged                    chan struct{}
 	abstaining                      atomic.Bool
-	elections                       atomic.Uint64
+	elections, won, lost            atomic.Uint64 // campaigns, and tenures begun and ended
 
 	mu     sync.RWMutex
 	groups map[uint64]*Group // nil while starting
@@ -163,14 +163,11 @@ func (h *Host) running() []*Group {
 
 // Counters returns the host's figures as of now.
 func (h *Host) Counters() Counters {
-	groups := h.running()
-	c := Counters{Groups: len(groups), Elections: h.elections.Load()}
-	for _, g := range groups {
-		if g.leading() != nil {
-			c.Led++
-		}
-	}
-	return c
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	lost := h.lost.Load() // first, so that it is never ahead
+	won := h.won.Load()
+	return Counters{Groups: len(h.groups), Led: int(won - lost), Elections: h.elections.Load(), Won: won}
 }
 
 func (h *Host) failed(group uint64, err error) {

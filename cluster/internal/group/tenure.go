@@ -55,6 +55,8 @@ func newTenure(g *Group, term uint64) *tenure {
 		followers: make(map[raft.ServerID]*follower),
 	}
 	t.ctx, t.end = context.WithCancel(g.ctx)
+	g.host.won.Add(1)
+	context.AfterFunc(t.ctx, func() { g.host.lost.Add(1) })
 	t.flushTimer = time.AfterFunc(never, t.flush)
 	t.propose(nil) // when this is applied, so is everything from earlier terms
 	return t
