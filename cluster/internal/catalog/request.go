@@ -24,6 +24,7 @@ type Request struct {
 	UpdateQueue *UpdateQueue `json:"update_queue,omitempty"`
 	DropQueue   *DropQueue   `json:"drop_queue,omitempty"`
 	Apply       *Apply       `json:"apply,omitempty"`
+	PutUser     *PutUser     `json:"put_user,omitempty"`
 }
 
 // A Condition is what the planning node sees of a member.
@@ -46,6 +47,14 @@ func (c Conditions) up(id peer.ID) bool { return c[id] >= Starting }
 // Plan returns the change that meets the request, which is zero if s meets it
 // already. Whether it is zero never depends on the conditions.
 func (r *Request) Plan(s *State, c Conditions) (Change, error) {
+	change, err := r.plan(s, c)
+	if err == nil {
+		err = s.checkRoom(&change)
+	}
+	return change, err
+}
+
+func (r *Request) plan(s *State, c Conditions) (Change, error) {
 	switch {
 	case r.Found != nil:
 		return r.Found.plan(s, c)
@@ -69,6 +78,8 @@ func (r *Request) Plan(s *State, c Conditions) (Change, error) {
 		return r.DropQueue.plan(s), nil
 	case r.Apply != nil:
 		return r.Apply.plan(s, c)
+	case r.PutUser != nil:
+		return r.PutUser.plan(s)
 	}
 	return Change{}, fmt.Errorf("%w: the catalog's leader does not know this request; upgrade every node first", ErrRefused)
 }
