@@ -69,13 +69,18 @@ func (c *Cluster) Add() (*Node, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// The block's own ports are not probed again: a process forked meanwhile
+	// holds the first probe's socket until it has started its program.
+	var chosen []string
 	if c.cfg.AMQPPort != 0 {
 		ports.amqp = loopback(c.cfg.AMQPPort + len(c.nodes))
+		chosen = append(chosen, ports.amqp)
 	}
 	if c.cfg.HTTPPort != 0 {
 		ports.http = loopback(c.cfg.HTTPPort + len(c.nodes))
+		chosen = append(chosen, ports.http)
 	}
-	if err := checkFree(ports.amqp, ports.http); err != nil {
+	if err := checkFree(chosen...); err != nil {
 		ports.claim.Close()
 		return nil, err
 	}

@@ -1,0 +1,5 @@
+//go:build !soak
+
+package failover
+
+const transactions, transactionKills = 300, 3
