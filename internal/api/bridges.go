@@ -1,0 +1,99 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// The states of a bridge.
+const (
+	BridgeConnecting = "connecting" // or waiting to try again
+	BridgeConnected  = "connected"
+	BridgePaused     = "paused"
+	BridgeFailed     = "failed" // its reconnect-attempts are used up
+	BridgeMoving     = "moving" // no node runs it at this moment
+)
+
+// The states of a bridge's link.
+const (
+	LinkIdle      = "idle"    // not attached, since nothing here wants its messages
+	LinkWaiting   = "waiting" // for the connection, or to try again
+	LinkAttaching = "attaching"
+	LinkActive    = "active"
+	LinkBlocked   = "blocked" // attached, but the far side takes nothing
+	LinkDraining  = "draining"
+	LinkLingering = "lingering"
+	LinkFailed    = "failed" // its link-recovery-attempts are used up
+)
+
+// BridgeList is every bridge, in order of name.
+type BridgeList struct {
+	Bridges []Bridge `json:"bridges"`
+}
+
+// Bridge is a bridge as its owner sees it. Its counts start again when it moves
+// to another node or its settings change.
+type Bridge struct {
+	Name  string   `json:"name"`
+	Owner string   `json:"owner"`
+	State string   `json:"state"`
+	URLs  []string `json:"urls"`
+	// URL is the one that it is connected to.
+	URL      string `json:"url,omitempty"`
+	Connects uint64 `json:"connects"`
+	Sent     uint64 `json:"sent"`
+	Received uint64 `json:"received"`
+	LastFault
+	Links []BridgeLink `json:"links"`
+}
+
+// BridgeLink is one link of a bridge.
+type BridgeLink struct {
+	Policy string `json:"policy"`
+	// Kind is from-queue, to-queue, from-address or to-address.
+	Kind   string `json:"kind"`
+	Local  string `json:"local"`
+	Remote string `json:"remote"`
+	Filter string `json:"filter,omitempty"`
+	State  string `json:"state"`
+	// Messages have crossed, and InFlight await their outcome. Refused counts the
+	// times that one was not taken, and Looped those held back by their route.
+	Messages uint64 `json:"messages"`
+	InFlight int    `json:"in_flight"`
+	Refused  uint64 `json:"refused"`
+	Looped   uint64 `json:"looped"`
+	Attaches uint64 `json:"attaches"`
+	LastFault
+}
+
+// LastFault is the latest thing that went wrong. It stays after a recovery.
+type LastFault struct {
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+}
+
+func bridgePath(name string) string { return root + "/bridges/" + segment(name) }
+
+// Bridges returns every bridge, in order of name.
+func (c *Client) Bridges(ctx context.Context) ([]Bridge, error) {
+	list, err := call[BridgeList](ctx, c, http.MethodGet, root+"/bridges", nil)
+	return list.Bridges, err
+}
+
+// Bridge returns one bridge.
+func (c *Client) Bridge(ctx context.Context, name string) (Bridge, error) {
+	return call[Bridge](ctx, c, http.MethodGet, bridgePath(name), nil)
+}
+
+// PauseBridge disconnects a bridge until it is resumed.
+func (c *Client) PauseBridge(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodPut, bridgePath(name)+"/pause", nil)
+	return err
+}
+
+// ResumeBridge reverses PauseBridge.
+func (c *Client) ResumeBridge(ctx context.Context, name string) error {
+	_, err := call[nothing](ctx, c, http.MethodDelete, bridgePath(name)+"/pause", nil)
+	return err
+}
