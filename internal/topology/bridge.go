@@ -14,9 +14,9 @@ const KindBridge Kind = "bridge"
 type Bridge struct {
 	Name string `json:"name" yaml:"name"`
 	// URLs are tried in turn. Apply moves a login in one to User and Password.
-	URLs     *[]string      `json:"urls,omitempty" yaml:"urls"`
-	User     *string        `json:"user,omitempty" yaml:"user"`
-	Password BridgePassword `json:"password,omitempty" yaml:"password"`
+	URLs     *[]string `json:"urls,omitempty" yaml:"urls"`
+	User     *string   `json:"user,omitempty" yaml:"user"`
+	Password Secret    `json:"password,omitempty" yaml:"password"`
 	// SASL is one of the Login constants. By default it follows from the other keys.
 	SASL *string `json:"sasl,omitempty" yaml:"sasl"`
 	// The first three name PEM files that every node has.
@@ -47,17 +47,6 @@ const (
 	LoginNone      = "none" // no SASL layer at all
 )
 
-// BridgePassword prints as a placeholder, so that no difference or log shows it.
-type BridgePassword string
-
-func (BridgePassword) String() string { return "(hidden)" }
-
-// UnmarshalText takes the text as it is.
-func (p *BridgePassword) UnmarshalText(text []byte) error {
-	*p = BridgePassword(text)
-	return nil
-}
-
 // Ref identifies the bridge by its name.
 func (b Bridge) Ref() Ref { return Ref{KindBridge, b.Name} }
 
@@ -74,13 +63,13 @@ func (b Bridge) Login() string {
 	return LoginAnonymous
 }
 
-// WithoutPasswords returns bridges that are fit to show.
-func WithoutPasswords(bridges []Bridge) []Bridge {
-	bridges = slices.Clone(bridges)
-	for i := range bridges {
-		bridges[i].Password = ""
+// WithoutSecrets returns the bridge with no password, whether in its key or in a URL.
+func (b Bridge) WithoutSecrets() Bridge {
+	b, err := b.withLoginApart()
+	if b.Password = ""; err != nil {
+		b.URLs = nil
 	}
-	return bridges
+	return b
 }
 
 // Direction is the kind of a BridgePolicy. From and to are seen from here: a

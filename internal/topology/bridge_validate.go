@@ -96,10 +96,10 @@ func (b Bridge) withLoginApart() (Bridge, error) {
 		}
 		user := u.login.Username()
 		password, given := u.login.Password()
-		if Or(b.User, user) != user || given && b.Password != "" && b.Password != BridgePassword(password) {
+		if Or(b.User, user) != user || given && b.Password != "" && b.Password != Secret(password) {
 			return b, fmt.Errorf("URL %d: its login differs from another; give the login once, as user and password", i+1)
 		}
-		urls[i], b.User, b.Password = u.String(), &user, cmp.Or(b.Password, BridgePassword(password))
+		urls[i], b.User, b.Password = u.String(), &user, cmp.Or(b.Password, Secret(password))
 	}
 	b.URLs = &urls
 	return b, nil

@@ -19,7 +19,7 @@ const (
 	whyJVM      = "it tunes or observes the Java broker"
 	whyIdentity = "a node's name is a flag of pontoon serve"
 	whyAccess   = "access rules and plugins are not converted; nothing they forbid is enforced"
-	whyLinks    = "links to other brokers are not converted"
+	whyLinks    = "of the links to other brokers, only the bridge, sender and receiver of an amqp-connection are converted"
 )
 
 // The first entry that matches a name applies.
@@ -38,7 +38,12 @@ var reasons = map[Format][]reason{
 		{NotNeeded, "apply --prune removes what a file no longer declares", "config-delete-*"},
 		{NotNeeded, "an address without queues costs next to nothing, and stays", "auto-delete-addresses*"},
 		{NotSupported, whyAccess, "security-* *-plugins *-interceptors resource-limit-settings *-validated-user *-cache-size"},
-		{NotSupported, whyLinks, "bridges federations broker-connections"},
+		{NotSupported, whyLinks, "bridges federations federation mirror peer"},
+		{NotNeeded, "messages always cross a bridge as plain AMQP", "tunnel-core-messages"},
+		{NotNeeded, "a bridge holds back credit while its queue is full", "amqp*TransientDeliveryErrors amqpLinkQuiesceTimeout"},
+		{NotNeeded, "a bridge keeps a message that the remote rejects, and sends it again", "amqpTreatRejectAsUnmodifiedDeliveryFailed"},
+		{NotNeeded, "large messages need no setting", "minLargeMessageSize amqpMinLargeMessageSize"},
+		{NotSupported, "the queue of a to-address policy is deleted once the policy is gone and the queue is empty", "auto-delete-durable-subscription*"},
 		{NotSupported, "dead and expired messages go to the queues that their address has", "auto-create-*-resources *-queue-prefix *-queue-suffix"},
 		{NotSupported, "messages are forwarded unchanged", "transformer*"},
 		{NotSupported, "declare these under <addresses>", "jms"},

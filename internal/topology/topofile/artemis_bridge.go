@@ -1,0 +1,235 @@
+package topofile
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pontoon/internal/topology"
+)
+
+// artemisPort is where a URI with no port leads.
+const artemisPort = "61616"
+
+// connectionReader turns one <amqp-connection> into one bridge.
+type connectionReader struct {
+	*artemisReader
+	bridge   topology.Bridge
+	defaults properties // the URI's options
+}
+
+// properties are <property> elements or URI options, by key.
+type properties map[string]*element
+
+func (a *artemisReader) readConnection(e *element) {
+	c := &connectionReader{artemisReader: a, bridge: topology.Bridge{Name: a.require(e, "name")}, defaults: properties{}}
+	c.readLogin(e)
+	c.readURI(e)
+	if part := a.take(e, "retry-interval"); part != nil {
+		c.bridge.MaxReconnectDelay = new(max(c.milliseconds(part), topology.Milliseconds(1)))
+	}
+	if part := a.take(e, "reconnect-attempts"); part != nil {
+		c.bridge.ReconnectAttempts = new(max(c.number(part), topology.Unlimited))
+	}
+	if !a.flag(e, "auto-start", true) {
+		c.bridge.Paused = new(true)
+	}
+	a.each(e, sections{
+		"bridge":   c.readBridge,
+		"sender":   func(e *element) { c.readOlderLink(e, topology.ToQueue) },
+		"receiver": func(e *element) { c.readOlderLink(e, topology.FromQueue) },
+	})
+	policies := 0
+	for range c.bridge.Policies() {
+		policies++
+	}
+	if policies == 0 {
+		a.note(e, NotSupported, "amqp-connection "+c.bridge.Name, "it has no bridge policy, sender or receiver")
+		return
+	}
+	a.doc.Bridges = append(a.doc.Bridges, c.bridge)
+	a.carried(e, c.bridge.Ref(), "to "+strings.Join(topology.Or(c.bridge.URLs, nil), ", "))
+}
+
+func (c *connectionReader) readLogin(e *element) {
+	if user := c.value(c.take(e, "user")); user != "" {
+		c.bridge.User = &user
+	}
+	c.bridge.Password = topology.Secret(c.value(c.take(e, "password")))
+	if strings.HasPrefix(topology.Or(c.bridge.User, ""), "ENC(") || strings.HasPrefix(string(c.bridge.Password), "ENC(") {
+		c.fail(e.Position, "a masked user or password cannot be read; give it as a variable, as in ${BRIDGE_PASSWORD}")
+	}
+}
+
+// readURI takes tcp://a:5672?k=v#tcp://b:5672,tcp://c:5672. No message quotes
+// it, since its options can hold passwords.
+func (c *connectionReader) readURI(e *element) {
+	first, alternates, _ := strings.Cut(c.require(e, "uri"), "#")
+	var urls []string
+	var inherited properties
+	for i, entry := range append([]string{first}, splitList(strings.Trim(alternates, "()"))...) {
+		location, query, _ := strings.Cut(entry, "?")
+		u, err := url.Parse(location)
+		if err != nil || u.Scheme != "tcp" || u.Hostname() == "" || u.User != nil {
+			c.fail(e.Position, "entry %d of uri must have the form tcp://host:5672, with a real host and port", i+1)
+			return
+		}
+		options := properties{}
+		for _, option := range strings.FieldsFunc(query, func(c rune) bool { return c == ';' || c == '&' }) {
+			key, value, _ := strings.Cut(option, "=")
+			options[key] = &element{Position: e.Position, name: key, text: strings.ReplaceAll(value, "${", "$${")} // expanded already
+		}
+		if i == 0 {
+			inherited = options
+		}
+		secure := c.isTrue(cmp.Or(options["sslEnabled"], inherited["sslEnabled"]))
+		urls = append(urls, topology.BrokerURL{TLS: secure, Host: u.Hostname(), Port: cmp.Or(u.Port(), artemisPort)}.String())
+		for _, key := range sortedKeys(options) {
+			c.readURIOption(options[key], options, secure)
+		}
+	}
+	c.bridge.URLs = &urls
+}
+
+func (c *connectionReader) readURIOption(option *element, all properties, secure bool) {
+	switch key, value := option.name, c.value(option); key {
+	case "sslEnabled", "trustStoreType", "keyStoreType":
+	case "amqpCredits", "amqpLowCredits":
+		c.defaults[key] = option
+	case "amqpIdleTimeout":
+		if timeout := c.milliseconds(option); timeout > 0 {
+			c.bridge.IdleTimeout = new(max(timeout, topology.Duration(time.Second)))
+		}
+	case "saslMechanisms":
+		c.readMechanisms(option)
+	case "sniHost", "trustStorePath", "keyStorePath":
+		storeType := c.value(all[strings.TrimSuffix(key, "Path")+"Type"])
+		switch {
+		case !secure:
+			c.note(option, NotNeeded, key, "sslEnabled is not set")
+		case key == "sniHost":
+			c.bridge.TLSServerName = &value
+		case !strings.HasPrefix(storeType, "PEM") || storeType == "PEMCFG":
+			c.note(option, NotSupported, key, "Java key stores cannot be read; convert it to PEM, and set tls-ca, or tls-cert and tls-key, in YAML")
+		case key == "trustStorePath":
+			c.bridge.TLSCA = &value
+		default:
+			c.bridge.TLSCert, c.bridge.TLSKey = &value, &value
+		}
+	case "trustAll", "verifyHost":
+		if c.isTrue(option) == (key == "trustAll") {
+			c.note(option, NotSupported, key, "the remote's certificate is always verified; see tls-ca and tls-server-name")
+		}
+	default:
+		c.dismissProperty(option)
+	}
+}
+
+func (c *connectionReader) readMechanisms(option *element) {
+	offered := splitList(strings.ToLower(c.value(option)))
+	if c.bridge.User != nil && slices.Contains(offered, topology.LoginPlain) {
+		return
+	}
+	for _, login := range []string{topology.LoginExternal, topology.LoginAnonymous} {
+		if slices.Contains(offered, login) {
+			c.bridge.SASL = &login
+			return
+		}
+	}
+	c.note(option, NotSupported, option.name, "a bridge logs in with PLAIN, EXTERNAL or ANONYMOUS")
+}
+
+func (c *connectionReader) readBridge(e *element) {
+	c.take(e, "name") // a connection's bridges become one
+	shared := c.readProperties(e)
+	known := sections{}
+	for _, d := range []topology.Direction{topology.FromQueue, topology.ToQueue, topology.FromAddress, topology.ToAddress} {
+		known["bridge-"+string(d)] = func(e *element) { c.readPolicy(e, d, shared) }
+	}
+	c.each(e, known)
+}
+
+func (c *connectionReader) readPolicy(e *element, d topology.Direction, shared properties) {
+	p := topology.BridgePolicy{
+		Name:          c.require(e, "name"),
+		RemoteAddress: c.value(c.take(e, "remote-address")),
+		RemotePrefix:  c.value(c.take(e, "remote-address-prefix")),
+		RemoteSuffix:  c.value(c.take(e, "remote-address-suffix")),
+	}
+	c.readFilter(e, &p)
+	if capabilities := splitList(c.value(c.take(e, "remote-terminus-capabilities"))); capabilities != nil {
+		p.RemoteCapabilities = &capabilities
+	}
+	if part := cmp.Or(c.take(e, "priority"), c.take(e, "priority-adjustment")); part != nil {
+		p.Priority = new(c.number(part))
+	}
+	if part := c.take(e, "use-durable-subscriptions"); part != nil {
+		p.Durable = new(c.isTrue(part))
+	}
+	p.CompositeDemand = c.flag(e, "enable-divert-bindings", false)
+	c.each(e, sections{
+		"include": func(e *element) { p.Include = append(p.Include, c.readMatch(e)) },
+		"exclude": func(e *element) { p.Exclude = append(p.Exclude, c.readMatch(e)) },
+	})
+	own := c.readProperties(e)
+	c.tune(&p, d, func(key string) *element { return cmp.Or(own[key], shared[key], c.defaults[key]) })
+	if len(p.Include) == 0 {
+		c.note(e, NotNeeded, e.name+" "+p.Name, "it has no include, so it matches nothing")
+		return
+	}
+	c.addPolicy(d, p)
+}
+
+func (c *connectionReader) addPolicy(d topology.Direction, p topology.BridgePolicy) {
+	list := c.bridge.PoliciesOf(d)
+	*list = append(*list, p)
+}
+
+func (c *connectionReader) readMatch(e *element) topology.BridgeMatch {
+	return topology.BridgeMatch{Address: c.pattern(c.value(c.take(e, "address-match"))), Queue: c.pattern(c.value(c.take(e, "queue-match")))}
+}
+
+// readOlderLink reads a <sender> or <receiver>: always on, and addressed by the queue's address.
+func (c *connectionReader) readOlderLink(e *element, d topology.Direction) {
+	match := topology.BridgeMatch{Address: c.pattern(c.value(c.take(e, "address-match")))}
+	if queue := c.value(c.take(e, "queue-name")); queue != "" {
+		match = topology.BridgeMatch{Queue: queue}
+	} else if match.Address == "" {
+		c.fail(e.Position, "<%s> needs address-match or queue-name", e.name)
+	}
+	p := topology.BridgePolicy{
+		Name:    fmt.Sprintf("%s-%d", e.name, len(*c.bridge.PoliciesOf(d))+1),
+		Include: []topology.BridgeMatch{match}, ByAddress: true, Priority: new(0),
+	}
+	if d.Inward() {
+		p.OnDemand, p.SendPriority = new(false), new(false)
+	}
+	c.addPolicy(d, p)
+}
+
+func (c *connectionReader) number(e *element) int {
+	n, err := strconv.ParseInt(c.value(e), 10, 32)
+	if err != nil {
+		c.fail(e.Position, "%s is %q, and must be a whole number below two billion", e.name, c.value(e))
+	}
+	return int(n)
+}
+
+func (c *connectionReader) milliseconds(e *element) topology.Duration {
+	return topology.Milliseconds(int64(c.number(e)))
+}
+
+func (c *connectionReader) isTrue(e *element) bool {
+	if e == nil {
+		return false
+	}
+	value, err := parseBool(c.value(e))
+	if err != nil {
+		c.fail(e.Position, "%s: %w", e.name, err)
+	}
+	return value
+}
