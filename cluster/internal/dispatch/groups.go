@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"maps"
+	"math"
 
 	"pontoon/cluster/internal/queue"
 	"pontoon/internal/idset"
@@ -14,7 +15,13 @@ const exact = 1 << 63
 func isBucket(group uint64) bool { return group&exact == 0 }
 
 // groups binds each message group to the consumer that had it first.
-type groups struct{ owners map[uint64]*Consumer }
+type groups struct{ owners map[uint64]binding }
+
+type binding struct {
+	owner *Consumer
+	// Other consumers have passed over messages of the group from one id and below another.
+	passedFrom, passedEnd uint64
+}
 
 // groupOf returns the group, or the bucket of groups, that binds the message to
 // one consumer; 0 if it may go to any.
@@ -41,25 +48,39 @@ func (d *Dispatcher) Rebalance() {
 	d.rewind(0)
 }
 
-func (g *groups) owner(group uint64) *Consumer { return g.owners[group] }
+func (g *groups) owner(group uint64) *Consumer { return g.owners[group].owner }
 
 func (g *groups) bind(group uint64, c *Consumer) {
 	if g.owners == nil {
-		g.owners = make(map[uint64]*Consumer)
+		g.owners = make(map[uint64]binding)
 	}
-	if g.owners[group] == nil {
-		g.owners[group] = c
+	if g.owner(group) == nil {
+		g.owners[group] = binding{owner: c, passedFrom: math.MaxUint64}
 		c.groups++
 	}
 }
 
-func (g *groups) unbind(group uint64) {
-	g.owners[group].groups--
-	delete(g.owners, group)
+func (g *groups) passOver(group, id uint64) {
+	b := g.owners[group]
+	b.passedFrom, b.passedEnd = min(b.passedFrom, id), max(b.passedEnd, id+1)
+	g.owners[group] = b
+}
+
+// endGroup frees a group, and shows everyone again what they left to its owner.
+func (d *Dispatcher) endGroup(group uint64) {
+	b := d.groups.owners[group]
+	b.owner.groups--
+	delete(d.groups.owners, group)
+	d.scan(b.passedFrom, b.passedEnd, func(id uint64, meta raftlog.Meta) bool {
+		if meta.Key|exact == group && d.free(id) {
+			d.offer(id, meta.Priority, false)
+		}
+		return true
+	})
 }
 
 func (g *groups) unbindAll(c *Consumer) {
-	maps.DeleteFunc(g.owners, func(_ uint64, owner *Consumer) bool { return owner == c })
+	maps.DeleteFunc(g.owners, func(_ uint64, b binding) bool { return b.owner == c })
 }
 
 func (c *Consumer) reserve(m candidate) {

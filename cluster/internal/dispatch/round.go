@@ -160,7 +160,9 @@ func (d *Dispatcher) eligible(c *Consumer, m candidate) bool {
 	if !d.free(m.id) || d.timers.waiting.Contains(m.id) || d.setAside(m.id, m.meta) || c.refused.Contains(m.id) {
 		return false
 	}
-	if owner := d.groups.owner(d.groupOf(c, m.meta)); owner != nil && owner != c {
+	group := d.groupOf(c, m.meta)
+	if owner := d.groups.owner(group); owner != nil && owner != c {
+		d.groups.passOver(group, m.id)
 		if owner.lane == c.lane {
 			owner.reserve(m)
 			d.round.reserved = true
@@ -193,8 +195,7 @@ func (d *Dispatcher) deliver(c *Consumer, m candidate, body []byte) {
 		delivery.EndsGroup = m.meta.Flags&EndsGroup != 0 && !isBucket(delivery.Group)
 		d.groups.bind(delivery.Group, c)
 		if delivery.EndsGroup {
-			d.groups.unbind(delivery.Group)
-			d.rewind(m.id)
+			d.endGroup(delivery.Group)
 		}
 	}
 	d.list(c)

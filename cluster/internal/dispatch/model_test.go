@@ -1,0 +1,225 @@
+package dispatch
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"pontoon/cluster/internal/queue"
+	"pontoon/raftlog"
+)
+
+// memory is a Store whose bodies are one byte: a colour for selectors to match.
+type memory struct {
+	metas   []raftlog.Meta
+	colours []byte
+	visited int
+}
+
+func (m *memory) Read(id uint64) (raftlog.Meta, []byte, error) {
+	return m.metas[id-1], m.colours[id-1 : id], nil
+}
+
+func (m *memory) Scan(from uint64, visit func(uint64, raftlog.Meta) bool) error {
+	for id := from; id <= uint64(len(m.metas)); id++ {
+		if m.visited++; !visit(id, m.metas[id-1]) {
+			break
+		}
+	}
+	return nil
+}
+
+// rig is a leader whose log commits at once.
+type rig struct {
+	*Dispatcher
+	memory
+	clock int64
+}
+
+func newRig() *rig {
+	r := &rig{clock: 1}
+	r.Dispatcher = New(queue.New(), &r.memory, r.clock)
+	r.Rules.GroupBuckets = -1
+	return r
+}
+
+func (r *rig) apply(cmd queue.Command) {
+	fx := r.machine.Apply(cmd)
+	r.Applied(&fx)
+}
+
+func (r *rig) add(meta raftlog.Meta, colour byte) uint64 {
+	r.metas, r.colours = append(r.metas, meta), append(r.colours, colour)
+	id := uint64(len(r.metas))
+	r.apply(&queue.Enqueue{Origin: queue.Origin{Seq: id}, Count: 1, Priorities: 1 << meta.Priority, Timed: meta.Due+meta.Expiry != 0})
+	return id
+}
+
+// attach adds a consumer of one colour, or of all if that is 0.
+func (r *rig) attach(colour byte) *Consumer {
+	c := &Consumer{Owner: colour}
+	if colour != 0 {
+		c.Selector, c.Match = string(rune('0'+colour)), func(_ raftlog.Meta, body []byte) bool { return body[0] == colour }
+	}
+	r.Attach(c, nil)
+	return c
+}
+
+func (r *rig) grant(c *Consumer, credit uint64) {
+	c.SetFlow(Flow{Messages: c.sent + credit, Bytes: 1 << 60})
+}
+
+// run dispatches until there is nothing more to do now.
+func (r *rig) run() {
+	for busy := true; busy; {
+		next := r.Tick(r.clock)
+		round := r.Dispatch(r.clock)
+		if busy = next == r.clock || round.More; round.Marks != nil {
+			r.apply(&queue.Watermark{Marks: *round.Marks})
+			busy = true
+		}
+	}
+}
+
+func (r *rig) accept(c *Consumer, id uint64) {
+	r.Settle(c, id)
+	r.apply(&queue.Remove{Refs: []queue.Ref{{ID: id}}})
+	r.Committed(id)
+}
+
+// subject gives one consumer credit at a time, so that what it must get is plain:
+// by priority and then by id, what is due, matches, and is not another's group.
+type subject struct {
+	r       *rig
+	waiting map[uint64]bool
+	held    map[uint64]*Consumer
+	owners  map[uint64]*Consumer
+	refused map[*Consumer][]uint64
+}
+
+func (s *subject) Add(t *rapid.T) {
+	meta := raftlog.Meta{Priority: rapid.SampledFrom([]uint8{4, 4, 4, 0, 9}).Draw(t, "priority"), Key: rapid.Uint64Max(2).Draw(t, "group")}
+	if rapid.IntRange(0, 5).Draw(t, "last") == 0 {
+		meta.Flags = EndsGroup
+	}
+	if delay := rapid.Int64Range(-6, 3).Draw(t, "delay"); delay > 0 {
+		meta.Due = s.r.clock + delay
+	}
+	if ttl := rapid.Int64Range(-12, 4).Draw(t, "ttl"); ttl > 0 {
+		meta.Expiry = s.r.clock + ttl
+	}
+	s.waiting[s.r.add(meta, rapid.ByteRange(1, 2).Draw(t, "colour"))] = true
+}
+
+func (s *subject) Wait(*rapid.T) { s.r.clock++ }
+
+func (s *subject) Attach(t *rapid.T) {
+	if len(s.r.consumers) < 4 {
+		s.r.attach(rapid.ByteMax(2).Draw(t, "colour"))
+	}
+}
+
+func (s *subject) consumer(t *rapid.T) *Consumer {
+	if len(s.r.consumers) == 0 {
+		return s.r.attach(0)
+	}
+	return s.r.consumers[rapid.IntRange(0, len(s.r.consumers)-1).Draw(t, "consumer")]
+}
+
+func (s *subject) Detach(t *rapid.T) {
+	c := s.consumer(t)
+	s.r.Detach(c)
+	maps.DeleteFunc(s.owners, func(_ uint64, owner *Consumer) bool { return owner == c })
+	for id, holder := range s.held {
+		if holder == c {
+			delete(s.held, id)
+			s.waiting[id] = true
+		}
+	}
+}
+
+func (s *subject) Settle(t *rapid.T) {
+	if len(s.held) == 0 {
+		return
+	}
+	id := rapid.SampledFrom(slices.Sorted(maps.Keys(s.held))).Draw(t, "id")
+	c, outcome := s.held[id], rapid.SampledFrom([]string{"accept", "release", "not here"}).Draw(t, "outcome")
+	delete(s.held, id)
+	if outcome == "accept" {
+		s.r.accept(c, id)
+		return
+	}
+	hold, _ := s.r.Settle(c, id)
+	if outcome == "not here" {
+		s.r.Refuse(c, id)
+		s.refused[c] = append(s.refused[c], id)
+	}
+	s.r.Restore(id, hold)
+	s.waiting[id] = true
+}
+
+func (s *subject) expired(id uint64) bool {
+	expiry := s.r.metas[id-1].Expiry
+	return expiry != 0 && expiry <= s.r.clock
+}
+
+func (s *subject) Receive(t *rapid.T) {
+	c, credit := s.consumer(t), rapid.IntRange(1, 3).Draw(t, "credit")
+	var want, got []uint64
+	for _, id := range slices.SortedFunc(maps.Keys(s.waiting), func(a, b uint64) int {
+		return int(s.r.metas[b-1].Priority)<<20 - int(s.r.metas[a-1].Priority)<<20 + int(a) - int(b)
+	}) {
+		meta, colour := s.r.metas[id-1], c.Owner.(byte)
+		owner := s.owners[meta.Key]
+		if len(want) == credit || meta.Due > s.r.clock || s.expired(id) || owner != nil && owner != c ||
+			colour != 0 && colour != s.r.colours[id-1] || slices.Contains(s.refused[c], id) {
+			continue
+		}
+		if want, s.held[id] = append(want, id), c; meta.Key != 0 {
+			s.owners[meta.Key] = c
+		}
+		if meta.Flags == EndsGroup {
+			delete(s.owners, meta.Key)
+		}
+		delete(s.waiting, id)
+	}
+	s.r.grant(c, uint64(credit))
+	s.r.run()
+	s.r.grant(c, 0)
+	for _, d := range c.Out {
+		got = append(got, d.ID)
+	}
+	if c.Out = nil; !slices.Equal(got, want) {
+		t.Fatalf("received %v, want %v", got, want)
+	}
+}
+
+func (s *subject) Check(t *rapid.T) {
+	s.r.run()
+	want := Counts{Held: len(s.held), Groups: len(s.owners)}
+	for id := range s.waiting {
+		switch {
+		case s.expired(id) != s.r.Expired().Contains(id):
+			t.Fatalf("message %d should be expired: %v", id, s.expired(id))
+		case s.expired(id):
+		case s.r.metas[id-1].Due > s.r.clock:
+			want.Scheduled++
+		default:
+			want.Ready++
+		}
+	}
+	if got := s.r.Counts(); got != want || s.r.Err() != nil {
+		t.Fatalf("counts %+v, want %+v; error %v", got, want, s.r.Err())
+	}
+}
+
+func TestDispatchMatchesModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		t.Repeat(rapid.StateMachineActions(&subject{
+			r: newRig(), waiting: map[uint64]bool{}, held: map[uint64]*Consumer{},
+			owners: map[uint64]*Consumer{}, refused: map[*Consumer][]uint64{},
+		}))
+	})
+}

@@ -1,0 +1,187 @@
+package simulation
+
+import (
+	"bytes"
+
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/queue"
+	"pontoon/cluster/internal/replica"
+	"pontoon/internal/amqp"
+	"pontoon/internal/topology"
+	"pontoon/raftlog"
+)
+
+// A simGroup is what Raft promises: one leader in a term, a committed log that
+// survives everything, and of a deposed leader's proposals only a prefix.
+type simGroup struct {
+	w         *world
+	id        uint64
+	queue     topology.Queue
+	preferred int
+
+	term      uint64
+	leader    int // or -1
+	committed []group.Entry
+	proposed  []group.Entry // guarded by w.mu
+	replicas  [nodeCount]*simReplica
+}
+
+type simReplica struct {
+	*replica.Replica
+	g       *simGroup
+	index   int
+	applied int
+}
+
+func (r *simReplica) Status() group.Status { return group.Status{} }
+
+func (r *simReplica) Propose(term uint64, data []byte) bool {
+	g := r.g
+	g.w.mu.Lock()
+	defer g.w.mu.Unlock()
+	if g.leader != r.index || g.term != term {
+		return false
+	}
+	g.proposed = append(g.proposed, group.Entry{Index: uint64(len(g.committed) + len(g.proposed) + 1), Term: term, Data: data})
+	return true
+}
+
+func (r *simReplica) catchUp() {
+	entries := r.g.committed[r.applied:]
+	r.applied = len(r.g.committed)
+	r.Apply(entries)
+}
+
+func (g *simGroup) open(i int) {
+	r := &simReplica{Replica: g.w.nodes[i].host.Open(g.id, new(store)), g: g, index: i}
+	r.Bind(r)
+	g.replicas[i] = r
+}
+
+func (g *simGroup) close(i int) {
+	if g.leader == i {
+		g.depose()
+	}
+	g.replicas[i] = nil
+}
+
+func (g *simGroup) depose() {
+	old := g.replicas[g.leader]
+	g.w.mu.Lock()
+	g.committed = append(g.committed, g.proposed[:g.w.random.IntN(len(g.proposed)+1)]...)
+	g.proposed, g.leader = nil, -1
+	g.w.mu.Unlock()
+	old.Follow()
+}
+
+func (g *simGroup) possible() (steps []func()) {
+	if g.leader >= 0 {
+		g.w.mu.Lock()
+		defer g.w.mu.Unlock()
+		if len(g.proposed) > 0 {
+			steps = append(steps, g.commit)
+		}
+		return steps
+	}
+	for i := range g.replicas {
+		if g.w.connected(i) && (g.term > 0 || i == g.preferred) {
+			steps = append(steps, func() { g.elect(i) })
+		}
+	}
+	return steps
+}
+
+func (g *simGroup) commit() {
+	g.w.mu.Lock()
+	g.committed, g.proposed = append(g.committed, g.proposed[0]), g.proposed[1:]
+	g.w.mu.Unlock()
+	g.replicas[g.leader].catchUp()
+}
+
+// elect passes the new leader's state through a snapshot, so every run tests those too.
+func (g *simGroup) elect(i int) {
+	r := g.replicas[i]
+	r.catchUp()
+	if err := r.Restore(r.Snapshot()); err != nil {
+		g.w.t.Fatal(err)
+	}
+	g.w.mu.Lock()
+	g.term, g.leader = g.term+1, i
+	g.w.mu.Unlock()
+	r.Lead(g.term)
+}
+
+// replay reads the queue from its log alone.
+func (g *simGroup) replay() (*queue.Machine, *store) {
+	m, s := queue.New(), new(store)
+	for _, entry := range g.committed {
+		cmd, err := queue.Decode(entry.Data)
+		if err != nil {
+			g.w.t.Fatal(err)
+		}
+		if fx := m.Apply(cmd); fx.Count > 0 {
+			s.Add(fx.First, int(fx.Count), entry, len(entry.Data)-len(cmd.(*queue.Enqueue).Batch))
+		}
+	}
+	return m, s
+}
+
+func (g *simGroup) checkAtRest() {
+	m, _ := g.replay()
+	if totals := m.Totals(); totals.Locked > 0 || len(m.Prepared()) > 0 || m.OwesOthers() || totals.Messages == 0 && totals.Bytes > 0 {
+		g.w.t.Errorf("queue %s ends with %+v, prepared %v, decisions %v and moves %v", g.queue.Name, totals, m.Prepared(), m.Decisions(), m.OpenMoves())
+	}
+	want, _ := m.Snapshot()
+	for i, r := range g.replicas {
+		r.catchUp()
+		if state, _ := r.Snapshot(); !bytes.Equal(state, want) {
+			g.w.t.Errorf("queue %s differs on node %d", g.queue.Name, i)
+		}
+	}
+}
+
+// contents returns the texts of a queue's messages, in order.
+func (w *world) contents(queueID uint64) (texts []string) {
+	m, s := w.groups[queueID-1].replay()
+	for id := range m.Live().All() {
+		_, body, _ := s.Read(id)
+		texts = append(texts, textOf(body))
+	}
+	return texts
+}
+
+func textOf(body []byte) string {
+	m, err := amqp.ParseMessage(body)
+	if err != nil {
+		return err.Error()
+	}
+	text, _ := m.BodyValue().Text()
+	return text
+}
+
+// store keeps every message for good. Ids are dense, so a slice will do.
+type store []storedMessage
+
+type storedMessage struct {
+	meta raftlog.Meta
+	body []byte
+}
+
+func (s *store) Add(_ uint64, count int, entry group.Entry, offset int) {
+	batch := raftlog.ReadBatch(entry.Data[offset:])
+	for range count {
+		meta, body, _ := batch.Next()
+		*s = append(*s, storedMessage{meta, body})
+	}
+}
+
+func (s *store) Read(id uint64) (raftlog.Meta, []byte, error) {
+	m := (*s)[id-1]
+	return m.meta, m.body, nil
+}
+
+func (s *store) Scan(from uint64, visit func(uint64, raftlog.Meta) bool) error {
+	for id := from; id <= uint64(len(*s)) && visit(id, (*s)[id-1].meta); id++ {
+	}
+	return nil
+}

@@ -1,0 +1,254 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"pontoon/cluster/internal/dispatch"
+	"pontoon/cluster/internal/envelope"
+	"pontoon/cluster/internal/gateway"
+	"pontoon/cluster/internal/wire"
+	"pontoon/internal/amqp"
+	"pontoon/internal/topology"
+	"pontoon/routing"
+)
+
+var everyNode = []int{0, 1, 2}
+
+func TestTransactions(t *testing.T) {
+	atEveryStep(t, transactions, everyNode...)
+	inStorms(t, transactions, everyNode...)
+}
+
+func TestCommitAfterConsumerCloses(t *testing.T) {
+	atEveryStep(t, commitAfterClose, everyNode...)
+	inStorms(t, commitAfterClose, everyNode...)
+}
+
+func TestMoves(t *testing.T) {
+	atEveryStep(t, moves, everyNode...)
+	inStorms(t, moves, everyNode...)
+}
+
+func TestOtherNodesClientsNoticeNothing(t *testing.T) {
+	atEveryStep(t, stream(true), 2)
+	inStorms(t, stream(true), 2)
+}
+
+func TestRepeatsAreMarked(t *testing.T) {
+	atEveryStep(t, stream(false), 0, 1)
+	inStorms(t, stream(false), everyNode...)
+}
+
+// transactions takes each input in a transaction that sends it to two queues
+// with other leaders.
+func transactions(w *world) func() {
+	in, check := transactionQueues(w)
+	w.client(0, func(n *node) error {
+		return receive(n, in, 2, func(c *gateway.Consumer, d dispatch.Delivery) error {
+			return forward(n, c, d).Commit(n.ctx)
+		})
+	})
+	return check
+}
+
+func commitAfterClose(w *world) func() {
+	in, check := transactionQueues(w)
+	w.client(0, func(n *node) error {
+		for {
+			err := receive(n, in, 2, func(c *gateway.Consumer, d dispatch.Delivery) error {
+				txn := forward(n, c, d)
+				if err := c.Close(n.ctx, false); err != nil {
+					txn.Rollback()
+					return err
+				}
+				if err := txn.Commit(n.ctx); err != nil {
+					return err
+				}
+				return context.Canceled
+			})
+			if !errors.Is(err, context.Canceled) || !n.alive() {
+				return err
+			}
+		}
+	})
+	return check
+}
+
+func transactionQueues(w *world) (in uint64, check func()) {
+	in = w.declare(topology.Queue{Name: "in", QueueOptions: topology.QueueOptions{MaxDeliveryAttempts: new(topology.Unlimited)}}, 1)
+	outputs := []uint64{
+		w.declare(topology.Queue{Name: "left", Address: "out", RoutingType: topology.Multicast}, 2),
+		w.declare(topology.Queue{Name: "right", Address: "out", RoutingType: topology.Multicast}, 0),
+	}
+	w.open()
+	w.fill("in", text("a"), text("b"))
+	return in, func() {
+		w.expect(in)
+		for _, out := range outputs {
+			w.expect(out, "a", "b")
+		}
+	}
+}
+
+func forward(n *node, c *gateway.Consumer, d dispatch.Delivery) *gateway.Txn {
+	txn := n.gateway.Begin()
+	txn.Accept(c, d.ID, true)
+	send(n, "out", txn, text(textOf(d.Body))) // a failure shows in the commit
+	return txn
+}
+
+// moves rejects two messages into two dead-letter queues, and lets a third expire.
+func moves(w *world) func() {
+	in := w.declare(topology.Queue{Name: "in"}, 1)
+	dead := []uint64{
+		w.declare(topology.Queue{Name: "dead", Address: "DLQ", RoutingType: topology.Multicast}, 2),
+		w.declare(topology.Queue{Name: "audit", Address: "DLQ", RoutingType: topology.Multicast}, 0),
+	}
+	expired := w.declare(topology.Queue{Name: "ExpiryQueue"}, 2)
+	w.open()
+	now := time.Now()
+	w.fill("in", text("a"), text("b"), amqp.Builder{
+		Value:       "late",
+		Properties:  amqp.Properties{AbsoluteExpiryTime: amqp.Timestamp(now.Add(time.Second).UnixMilli())},
+		Annotations: amqp.Map{{Key: amqp.Symbol("x-opt-delivery-time"), Value: now.Add(time.Hour).UnixMilli()}},
+	})
+	w.client(0, func(n *node) error {
+		return receive(n, in, 1, func(c *gateway.Consumer, d dispatch.Delivery) error {
+			c.Settle(d.ID, wire.Rejected)
+			return nil
+		})
+	})
+	return func() {
+		w.expect(in)
+		w.expect(expired, "late")
+		for _, q := range dead {
+			w.expect(q, "a", "b")
+		}
+	}
+}
+
+// stream sends from node 0 to a consumer on node 1, which always holds its latest
+// message unsettled. If quiet, neither node fails, so the stream must be perfect.
+func stream(quiet bool) scenario {
+	return func(w *world) func() {
+		q := w.declare(topology.Queue{Name: "q"}, 2)
+		w.open()
+		sent := []string{"a", "b", "c", "d", "e", "f"}
+		unconfirmed := sent
+		w.client(0, func(n *node) error {
+			for ; len(unconfirmed) > 0; unconfirmed = unconfirmed[2:] {
+				pair := []amqp.Builder{text(unconfirmed[0]), text(unconfirmed[1])}
+				for i := range pair {
+					if !quiet {
+						pair[i].ApplicationProperties = amqp.Map{{Key: envelope.DuplicateID, Value: unconfirmed[i]}}
+					}
+				}
+				if err := send(n, "q", nil, pair...); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		var mu sync.Mutex
+		var got []string
+		w.client(1, func(n *node) error {
+			var held uint64
+			return receive(n, q, 3, func(c *gateway.Consumer, d dispatch.Delivery) error {
+				mu.Lock()
+				defer mu.Unlock()
+				body := textOf(d.Body)
+				if repeat := slices.Contains(got, body); quiet && (repeat || d.Count > 0) || repeat && d.Count == 0 {
+					w.t.Errorf("after %q came %q, with delivery count %d", got, body, d.Count)
+				} else if !repeat {
+					got = append(got, body)
+				}
+				c.Settle(held, wire.Accepted)
+				if held = d.ID; len(got) == len(sent) {
+					c.Settle(held, wire.Accepted)
+				}
+				return nil
+			})
+		})
+		return func() {
+			w.expect(q)
+			mu.Lock()
+			defer mu.Unlock()
+			if !slices.Equal(got, sent) {
+				w.t.Errorf("received %q, want %q", got, sent)
+			}
+		}
+	}
+}
+
+func text(s string) amqp.Builder { return amqp.Builder{Value: s} }
+
+func (w *world) fill(address string, messages ...amqp.Builder) {
+	w.client(0, func(n *node) error { return send(n, address, nil, messages...) })
+	w.settle()
+}
+
+// expect checks what a queue holds, in any order.
+func (w *world) expect(queueID uint64, want ...string) {
+	w.t.Helper()
+	if got := slices.Sorted(slices.Values(w.contents(queueID))); !slices.Equal(got, want) {
+		w.t.Errorf("queue %s holds %q, want %q", w.groups[queueID-1].queue.Name, got, want)
+	}
+}
+
+type confirms chan error
+
+func (c confirms) Room() {}
+
+func (c confirms) Confirm(tags []uint64, err error) {
+	for range tags {
+		c <- err
+	}
+}
+
+// send returns once every message is confirmed, or one has failed.
+func send(n *node, address string, txn *gateway.Txn, messages ...amqp.Builder) error {
+	outcomes := make(confirms, len(messages))
+	p := n.gateway.NewPublisher("", routing.Destination{}, outcomes)
+	defer p.Close()
+	for _, b := range messages {
+		m, err := amqp.ParseMessage(b.Bytes())
+		if err != nil {
+			return err
+		}
+		p.Publish(m, routing.Destination{Address: address}, txn, 0)
+	}
+	for range messages {
+		if err := <-outcomes; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// receive consumes until something fails.
+func receive(n *node, queueID uint64, credit int, handle func(*gateway.Consumer, dispatch.Delivery) error) error {
+	news := make(chan struct{}, 1)
+	c, err := n.gateway.Consume(n.ctx, queueID, wire.Attach{}, func() {
+		select {
+		case news <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for err == nil {
+		c.SetCredit(credit, false)
+		if d, ok := c.Next(); ok {
+			err = handle(c, d)
+		} else if err = c.Err(); err == nil {
+			<-news
+		}
+	}
+	return errors.Join(err, c.Close(n.ctx, true))
+}

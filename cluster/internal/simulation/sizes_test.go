@@ -1,0 +1,5 @@
+//go:build !soak
+
+package simulation
+
+const seeds, storms = 1, 100
