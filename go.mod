@@ -2,6 +2,8 @@ module pontoon
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/Azure/go-amqp v1.7.0
 	github.com/chromedp/chromedp v0.24.0

@@ -136,7 +136,11 @@ func moves(w *world) func() {
 // message unsettled. If quiet, neither node fails, so the stream must be perfect.
 func stream(quiet bool) scenario {
 	return func(w *world) func() {
-		q := w.declare(topology.Queue{Name: "q"}, 2)
+		leader := 1 // so that what the consumer held is lost with the leader's knowledge of it
+		if quiet {
+			leader = 2
+		}
+		q := w.declare(topology.Queue{Name: "q"}, leader)
 		w.open()
 		sent := []string{"a", "b", "c", "d", "e", "f"}
 		unconfirmed := sent
