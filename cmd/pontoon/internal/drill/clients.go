@@ -93,9 +93,10 @@ func (c *crew) waitAttached(ctx context.Context) error {
 		if excuse == nil {
 			return nil
 		}
-		if errors.Is(excuse, dial.ErrLogin) || !sleep(ctx, retryDelay) {
+		if errors.Is(excuse, dial.ErrLogin) || ctx.Err() != nil {
 			return fmt.Errorf("a client could not attach: %w", dial.Explain(excuse))
 		}
+		sleep(ctx, retryDelay)
 	}
 }
 

@@ -49,13 +49,10 @@ func (r *Report) WriteHTML(w io.Writer) error {
 }
 
 func (r *Report) chart() chart {
-	peak := 1.0
-	for _, s := range r.Timeline {
-		peak = max(peak, s.Accepted, s.Delivered)
-	}
+	peak := r.ceiling()
 	span := max(r.Seconds, 1)
 	x := func(t float64) float64 { return tenths(plotLeft + t/span*plotWidth) }
-	y := func(rate float64) float64 { return tenths(plotTop + (1-rate/peak)*plotHeight) }
+	y := func(rate float64) float64 { return tenths(plotTop + (1-min(rate/peak, 1))*plotHeight) }
 	c := chart{Left: plotLeft, Right: x(span), Top: plotTop, Bottom: y(0), Rates: axis(peak, y, ""), Times: axis(span, x, " s")}
 
 	var accepted, delivered strings.Builder
@@ -79,6 +76,17 @@ func (r *Report) chart() chart {
 	}
 	c.Height = laneTop + float64(len(c.Lanes))*laneHeight
 	return c
+}
+
+// ceiling returns the highest rate that the chart shows. The bursts that follow
+// a pause are cut off, or they would flatten everything else.
+func (r *Report) ceiling() float64 {
+	rates := []float64{1}
+	for _, s := range r.Timeline {
+		rates = append(rates, max(s.Accepted, s.Delivered, 1))
+	}
+	slices.Sort(rates)
+	return min(rates[len(rates)-1], 2*rates[len(rates)*3/4])
 }
 
 // axis returns a handful of labels at round values from zero to most.

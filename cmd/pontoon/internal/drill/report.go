@@ -136,6 +136,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 	}
 	fmt.Fprintln(w)
+	if r.Total.Delivered > r.Total.Accepted {
+		fmt.Fprintln(w, "More was delivered than accepted: some sends were stored, and a fault took the answer.")
+	}
 	for _, finding := range r.Findings {
 		fmt.Fprintln(w, screen.Line(finding))
 	}

@@ -12,6 +12,8 @@ const (
 	reclaimGrace = 10 * time.Second
 	// noticeGrace is how long after a fault a client may first notice it.
 	noticeGrace = 2 * time.Second
+	// shortestWait is the least that counts towards a pause.
+	shortestWait = 5 * time.Millisecond
 	// maxExamples caps the findings spelled out for each kind of violation.
 	maxExamples = 5
 )

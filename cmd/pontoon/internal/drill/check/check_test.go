@@ -159,19 +159,31 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-func TestPausesAreThoseOfBystanders(t *testing.T) {
-	h := sound()
-	h.Sends[1].Answered = h.Sends[1].At + 700*time.Millisecond
-	h.Sends[2].Answered = h.Sends[2].At + 900*time.Millisecond
-	h.Faults = []Fault{
-		{Kind: "kill", Nodes: []string{"b"}, Start: s, Recovered: 2 * s},
-		{Kind: "pause", Nodes: []string{"a"}, Start: 2 * s, Recovered: 4 * s},
-		{Kind: "kill", Nodes: []string{"b"}, Start: 10 * s, Recovered: 14 * s},
-		{Kind: "wipe", Nodes: []string{"c"}, Start: 11 * s, Recovered: 14 * s},
+func TestPauses(t *testing.T) {
+	const ms = time.Millisecond
+	fault := func(kind, node string, start time.Duration) Fault {
+		return Fault{Kind: kind, Nodes: []string{node}, Start: start, Recovered: start + 500*ms}
 	}
-	h.Faults[0].Recovered-- // ends before the third send
-	want := []Pause{{"kill", 1, 700}, {Overlapping, 2, 0}, {"pause", 1, 0}}
-	if got := Check(h).Pauses; !slices.Equal(got, want) {
-		t.Errorf("pauses = %v, want %v", got, want)
+	for _, c := range []struct {
+		name   string
+		change func(*History)
+		faults []Fault
+		want   []Pause
+	}{
+		{"a producer waits", func(h *History) { h.Sends[1].Answered += 699 * ms }, []Fault{fault("kill", "c", s)}, []Pause{{"kill", 1, 700}}},
+		{"the victim's producer waits", func(h *History) { h.Sends[1].Answered += 699 * ms }, []Fault{fault("pause", "a", s)}, []Pause{{"pause", 1, 0}}},
+		{"a consumer waits", func(h *History) { h.Deliveries[1].At += 799 * ms }, []Fault{fault("kill", "c", s)}, []Pause{{"kill", 1, 800}}},
+		{"the victim's consumer waits", func(h *History) { h.Deliveries[1].At += 799 * ms }, []Fault{fault("pause", "b", s)}, []Pause{{"pause", 1, 0}}},
+		{"a message waits as it was asked to", func(h *History) { h.Sends[1].Delay, h.Deliveries[1].At = 300*ms, s+400*ms },
+			[]Fault{fault("kill", "c", s)}, []Pause{{"kill", 1, 100}}},
+		{"two faults stop everything", func(*History) {}, []Fault{fault("kill", "b", s+ms*2), fault("wipe", "c", s+ms*3)}, []Pause{{Overlapping, 2, 1000}}},
+		{"someone else breaks it", func(h *History) { h.FaultsUnknown, h.Sends[1].Outcome = true, Unanswered }, nil, []Pause{{Overall, 0, 2000}}},
+	} {
+		h := sound()
+		h.Deliveries, h.Faults = []Delivery{{0, first, false, ms}, {1, first, false, s + ms}}, c.faults
+		c.change(&h)
+		if got := Check(h).Pauses; !slices.Equal(got, c.want) {
+			t.Errorf("%s: pauses = %v, want %v", c.name, got, c.want)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -9,14 +10,15 @@ import (
 // The kinds of Pause that are not a kind of Fault.
 const (
 	// Overlapping covers faults that came in pairs, and may have cost the
-	// majority. A pause then lasts as long as the drill chooses.
+	// majority. The pause is then the longest time in which no node accepted
+	// anything, and lasts as long as the drill chooses.
 	Overlapping = "overlapping"
 	// Overall covers the whole of a history whose faults are unknown.
 	Overall = "overall"
 )
 
-// Pause is the longest wait for an acceptance that one kind of fault caused
-// the producers on other nodes.
+// Pause is the longest wait, for an acceptance or a message, that one kind of
+// fault caused the clients of other nodes.
 type Pause struct {
 	Kind      string  `json:"kind"`
 	Faults    int     `json:"faults"`
@@ -24,21 +26,22 @@ type Pause struct {
 }
 
 func pauses(h History) []Pause {
+	accepted := acceptances(h.Sends)
 	if h.FaultsUnknown {
-		return []Pause{{Kind: Overall, LongestMS: milliseconds(longestSilence(h.Sends))}}
+		return []Pause{{Kind: Overall, LongestMS: milliseconds(longestSilence(accepted, 0, math.MaxInt64))}}
 	}
-	all := []Pause{}
+	all, waits := []Pause{}, waits(h)
 	for _, f := range h.Faults {
-		kind := f.Kind
+		kind, longest := f.Kind, longestWait(waits, f)
 		if overlapped(h.Faults, f) {
-			kind = Overlapping
+			kind, longest = Overlapping, longestSilence(accepted, f.Start, f.Recovered)
 		}
 		i := slices.IndexFunc(all, func(p Pause) bool { return p.Kind == kind })
 		if i < 0 {
 			i, all = len(all), append(all, Pause{Kind: kind})
 		}
 		all[i].Faults++
-		all[i].LongestMS = max(all[i].LongestMS, milliseconds(longestWait(h, f)))
+		all[i].LongestMS = max(all[i].LongestMS, milliseconds(longest))
 	}
 	slices.SortFunc(all, func(a, b Pause) int { return cmp.Compare(a.Kind, b.Kind) })
 	return all
@@ -52,33 +55,69 @@ func overlapped(faults []Fault, f Fault) bool {
 	})
 }
 
-// longestWait returns the longest that a bystander waited for an acceptance
-// from the fault's start until the cluster had recovered.
-func longestWait(h History, f Fault) (longest time.Duration) {
-	// Sends are in order of time. One from just before the fault may be caught by it.
-	from, _ := slices.BinarySearchFunc(h.Sends, f.Start-noticeGrace, func(s Send, t time.Duration) int { return cmp.Compare(s.At, t) })
-	for _, s := range h.Sends[from:] {
-		if s.At > f.Recovered {
-			break
+// A wait is a time in which a client was owed an answer or a message.
+type wait struct {
+	from, to time.Duration
+	// producer and client are nodes: a fault on either excuses the wait.
+	producer, client string
+}
+
+// waits returns those of producers for an acceptance, and of idle consumers for
+// a message that was free to go to them.
+func waits(h History) (all []wait) {
+	note := func(w wait) {
+		if w.to-w.from >= shortestWait {
+			all = append(all, w)
 		}
-		if s.Outcome == Accepted && !s.Resent && s.Answered >= f.Start && !slices.Contains(f.Nodes, h.Links[s.Link].Node) {
-			longest = max(longest, s.Answered-max(s.At, f.Start))
+	}
+	for _, s := range h.Sends {
+		if node := h.Links[s.Link].Node; s.Outcome == Accepted && !s.Resent {
+			note(wait{s.At, s.Answered, node, node})
+		}
+	}
+	busy := make([]time.Duration, len(h.Links)) // when each last had a message
+	for _, d := range h.Deliveries {
+		link := h.Links[d.Link]
+		idle := max(busy[d.Link], link.Start)
+		busy[d.Link] = d.At
+		if d.Redelivered || d.Message < 0 || d.Message >= len(h.Sends) {
+			continue
+		}
+		// A group, or a message yet to be rejected, may have to wait for another consumer.
+		if s := h.Sends[d.Message]; s.Group == "" && !s.Resent && s.DeadLetterQueue != link.Queue {
+			note(wait{max(idle, s.At+s.Delay), d.At, h.Links[s.Link].Node, link.Node})
+		}
+	}
+	return all
+}
+
+// longestWait returns the longest that a bystander waited from the fault's
+// start, in a wait that began before the cluster had recovered.
+func longestWait(waits []wait, f Fault) (longest time.Duration) {
+	for _, w := range waits {
+		if w.from <= f.Recovered && !slices.Contains(f.Nodes, w.producer) && !slices.Contains(f.Nodes, w.client) {
+			longest = max(longest, w.to-max(w.from, f.Start))
 		}
 	}
 	return longest
 }
 
-// longestSilence returns the longest time in which no node accepted anything.
-func longestSilence(sends []Send) (longest time.Duration) {
-	var times []time.Duration
+// acceptances returns the times at which sends were accepted, in order.
+func acceptances(sends []Send) (times []time.Duration) {
 	for _, s := range sends {
 		if s.Outcome == Accepted {
 			times = append(times, s.Answered)
 		}
 	}
 	slices.Sort(times)
-	for i := 1; i < len(times); i++ {
-		longest = max(longest, times[i]-times[i-1])
+	return times
+}
+
+// longestSilence returns the longest gap between acceptances that touches the given time.
+func longestSilence(acceptances []time.Duration, from, to time.Duration) (longest time.Duration) {
+	i, _ := slices.BinarySearch(acceptances, from)
+	for i = max(i, 1); i < len(acceptances) && acceptances[i-1] <= to; i++ {
+		longest = max(longest, acceptances[i]-acceptances[i-1])
 	}
 	return longest
 }
