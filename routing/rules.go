@@ -43,6 +43,11 @@ func (t *Table) WithRules(r topology.Rules) (*Table, error) {
 	if err := r.Validate(); err != nil {
 		return nil, err
 	}
+	for _, b := range r.Bridges {
+		if err := b.CheckFilters(CheckSelector); err != nil {
+			return nil, err
+		}
+	}
 	next := *t
 	next.rules = &rules{declared: r, virtual: r.AllVirtualTopics(), policies: indexPolicies(r.Policies)}
 	for i, c := range r.Composites {

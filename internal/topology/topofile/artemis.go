@@ -20,18 +20,20 @@ type artemisReader struct {
 // sections serves every container, so that a fragment may start at any level.
 func (a *artemisReader) sections() sections {
 	return sections{
-		"configuration":    a.readContainer,
-		"core":             a.readCore,
-		"addresses":        a.readContainer,
-		"address":          a.readAddress,
-		"queues":           a.readContainer,
-		"queue":            a.readLegacyQueue,
-		"address-settings": a.readContainer,
-		"address-setting":  func(e *element) { a.settings = append(a.settings, e) },
-		"diverts":          a.readContainer,
-		"divert":           a.readDivert,
-		"acceptors":        a.readContainer,
-		"acceptor":         a.readAcceptor,
+		"configuration":      a.readContainer,
+		"core":               a.readCore,
+		"addresses":          a.readContainer,
+		"address":            a.readAddress,
+		"queues":             a.readContainer,
+		"queue":              a.readLegacyQueue,
+		"address-settings":   a.readContainer,
+		"address-setting":    func(e *element) { a.settings = append(a.settings, e) },
+		"diverts":            a.readContainer,
+		"divert":             a.readDivert,
+		"broker-connections": a.readContainer,
+		"amqp-connection":    a.readConnection,
+		"acceptors":          a.readContainer,
+		"acceptor":           a.readAcceptor,
 	}
 }
 
