@@ -2,6 +2,8 @@
 // imports only the topology types, so that a client links none of the broker.
 package api
 
+import "slices"
+
 // The values of Node.State.
 const (
 	NodeUp   = "up"
@@ -55,6 +57,10 @@ type Queue struct {
 	Bytes       int64     `json:"bytes"`
 	Enqueued    uint64    `json:"enqueued"`
 	Removed     uint64    `json:"removed"`
+	// OldestSeconds is how long the oldest message has been in the queue.
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Full says that it holds its max-size.
+	Full bool `json:"full"`
 	// Error is set when no leader answered. The counts are then unknown.
 	Error string `json:"error,omitempty"`
 }
@@ -62,12 +68,19 @@ type Queue struct {
 // Messages counts what the queue holds, in any state.
 func (q Queue) Messages() int { return q.Ready + q.InFlight + q.Scheduled }
 
+// Degraded reports whether the queue works, but has a replica that is down or behind.
+func (q Queue) Degraded() bool {
+	return q.Error == "" && slices.ContainsFunc(q.Replicas, func(r Replica) bool { return !r.Current })
+}
+
 // Replica is one copy of a queue.
 type Replica struct {
 	Node string `json:"node"`
 	// Current means a voter that is up and caught up, in a group with no
 	// membership change under way.
 	Current bool `json:"current"`
+	// Lag counts the log entries that it is behind the leader.
+	Lag uint64 `json:"lag"`
 }
 
 // QueuePage answers GET /api/v1/queues.
@@ -75,6 +88,13 @@ type QueuePage struct {
 	Queues []Queue `json:"queues"`
 	// Next is the value of ?after= for the next page; empty on the last.
 	Next string `json:"next"`
+	// Total counts the queues on all pages.
+	Total int `json:"total"`
+}
+
+// Names answers GET /api/v1/names.
+type Names struct {
+	Names []string `json:"names"`
 }
 
 // QueueSpec is the body of PUT /api/v1/queues/{name}. Every field is optional.
@@ -116,6 +136,7 @@ type Address struct {
 type AddressPage struct {
 	Addresses []Address `json:"addresses"`
 	Next      string    `json:"next"`
+	Total     int       `json:"total"`
 }
 
 // AddressSpec is the body of PUT /api/v1/addresses/{name}.

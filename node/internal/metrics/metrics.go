@@ -1,13 +1,69 @@
-// Package metrics owns what a node tells Prometheus.
+// Package metrics owns what a node tells Prometheus. Each node reports only what
+// is its own: its clients, its disk, and the queues that it leads. So a sum over
+// the nodes counts everything once, and a scrape never waits for a peer.
 package metrics
 
 import (
+	"iter"
 	"net/http"
+	"sync/atomic"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
 )
 
-// Set is one node's metrics. Its zero value is ready for use.
-type Set struct{}
+const (
+	// leaderTimeout is how long a scrape waits for the queues' counts. One that is
+	// later is left out, well before Prometheus gives up on the whole answer.
+	leaderTimeout = 5 * time.Second
+	// maxScrapes caps the scrapes under way, each of which holds every series in memory.
+	maxScrapes = 4
+)
 
-func (s *Set) ServeHTTP(w http.ResponseWriter, r *http.Request) { promhttp.Handler().ServeHTTP(w, r) }
+// Sources are where a node's figures come from.
+type Sources struct {
+	Cluster     *cluster.Cluster
+	Ready       func() error
+	Connections iter.Seq[api.Connection]
+	Version     string
+}
+
+// Set is one node's metrics. Its zero value has none.
+type Set struct {
+	handler atomic.Pointer[http.Handler]
+}
+
+// Watch starts the counters afresh, for a node that has opened its cluster.
+func (s *Set) Watch(from Sources) {
+	confirms := prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name:    "pontoon_confirm_seconds",
+		Help:    "How long a batch sent through this node took to be stored on a majority.",
+		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+	})
+	confirmed := prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "pontoon_confirmed_messages_total",
+		Help: "Messages sent through this node that a queue has stored, once for each queue.",
+	})
+	from.Cluster.Observe(cluster.Observer{Confirmed: func(messages int, took time.Duration) {
+		confirms.Observe(took.Seconds())
+		confirmed.Add(float64(messages))
+	}})
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(confirms, confirmed, collector{from}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes})
+	s.handler.Store(&handler)
+}
+
+func (s *Set) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	handler := s.handler.Load()
+	if handler == nil {
+		http.Error(w, "the node is starting", http.StatusServiceUnavailable)
+		return
+	}
+	(*handler).ServeHTTP(w, r)
+}

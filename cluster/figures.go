@@ -1,0 +1,16 @@
+package cluster
+
+import "pontoon/raftlog"
+
+// Figures are one node's own counters, since it opened.
+type Figures struct {
+	// Elections counts the campaigns that it has begun, and Won the leaderships it has gained.
+	Elections, Won uint64
+	Journal        raftlog.Stats
+}
+
+// Figures returns this node's counters.
+func (c *Cluster) Figures() Figures {
+	begun, won := c.ctl.Elections()
+	return Figures{Elections: begun, Won: won, Journal: c.ctl.Journal().Stats()}
+}

@@ -1,0 +1,160 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"pontoon/cluster"
+	"pontoon/raftlog"
+)
+
+// A series is a metric whose value is read at each scrape.
+type series struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+var declared []*prometheus.Desc
+
+func declare(kind prometheus.ValueType, name, help string, labels ...string) series {
+	desc := prometheus.NewDesc("pontoon_"+name, help, labels, nil)
+	declared = append(declared, desc)
+	return series{desc, kind}
+}
+
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+
+var (
+	buildInfo   = declare(gauge, "build_info", "Always 1.", "version", "node")
+	ready       = declare(gauge, "ready", "Whether this node serves clients.")
+	memberUp    = declare(gauge, "member_up", "Whether this node can reach a member.", "member")
+	connections = declare(gauge, "connections", "AMQP clients of this node.")
+	dropped     = declare(counter, "dropped_messages_total", "Messages sent through this node that reached no queue, or missed a full one.", "address")
+
+	queues    = declare(gauge, "queues", "Replicated queues in the cluster.")
+	queuesLed = declare(gauge, "queues_led", "Replicated queues that this node leads.")
+	replicas  = declare(gauge, "replicas", "Queues of which this node keeps a copy.")
+	elections = declare(counter, "elections_total", "Campaigns that this node has begun.")
+	won       = declare(counter, "leaderships_total", "Leaderships that this node has gained.")
+
+	diskLow  = declare(gauge, "disk_low", "Whether this node is too short of disk to take new messages.")
+	diskFree = declare(gauge, "disk_free_bytes", "Free space under the data directory.")
+	diskUsed = declare(gauge, "disk_used_bytes", "Size of the queues' files.", "kind")
+	written  = declare(counter, "journal_written_bytes_total", "Bytes written to the journal.")
+	syncs    = declare(prometheus.UntypedValue, "sync_seconds", "How long a sync of the journal took.")
+
+	queueMessages  = declare(gauge, "queue_messages", "Messages in a queue that this node leads.", "queue", "state")
+	queueBytes     = declare(gauge, "queue_bytes", "Size of a queue's messages.", "queue")
+	queueOldest    = declare(gauge, "queue_oldest_message_age_seconds", "Age of a queue's oldest message.", "queue")
+	queueConsumers = declare(gauge, "queue_consumers", "Consumers of a queue, on all nodes.", "queue")
+	queueFull      = declare(gauge, "queue_full", "Whether a queue holds its max-size.", "queue")
+	queueEnqueued  = declare(counter, "queue_enqueued_total", "Messages that have entered a queue.", "queue")
+	queueRemoved   = declare(counter, "queue_removed_total", "Messages that have left a queue, for any reason.", "queue")
+	queueStale     = declare(gauge, "queue_replicas_not_current", "Replicas of a queue that are down, behind or changing.", "queue")
+	queueLag       = declare(gauge, "queue_replica_lag_entries", "Log entries that a queue's slowest replica lacks.", "queue")
+)
+
+type collector struct{ Sources }
+
+func (collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range declared {
+		out <- desc
+	}
+}
+
+// scrape takes the values of one collection.
+type scrape chan<- prometheus.Metric
+
+func (out scrape) put(s series, value float64, labels ...string) {
+	m, err := prometheus.NewConstMetric(s.desc, s.kind, value, labels...)
+	if err != nil { // a label that is not UTF-8 costs its own series only
+		m = prometheus.NewInvalidMetric(s.desc, err)
+	}
+	out <- m
+}
+
+func flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	c.collectNode(out)
+	c.collectQueues(out)
+}
+
+func (c collector) collectNode(out scrape) {
+	out.put(buildInfo, 1, c.Version, c.Cluster.Name())
+	out.put(ready, flag(c.Ready() == nil))
+	for _, m := range c.Cluster.Members() {
+		if out.put(memberUp, flag(m.Up), m.Name); m.Self {
+			out.put(diskLow, flag(m.DiskLow))
+			out.put(replicas, float64(m.Replicas))
+		}
+	}
+	clients := 0
+	for range c.Connections {
+		clients++
+	}
+	out.put(connections, float64(clients))
+	for address, n := range c.Cluster.Dropped() {
+		out.put(dropped, float64(n), address)
+	}
+	f := c.Cluster.Figures()
+	out.put(elections, float64(f.Elections))
+	out.put(won, float64(f.Won))
+	out.put(diskFree, float64(f.Journal.FreeBytes))
+	out.put(diskUsed, float64(f.Journal.JournalBytes), "journal")
+	out.put(diskUsed, float64(f.Journal.ChunkBytes), "chunks")
+	out.put(written, float64(f.Journal.WrittenBytes))
+	out <- syncHistogram(f.Journal)
+}
+
+func syncHistogram(s raftlog.Stats) prometheus.Metric {
+	const shortest = 125 * time.Microsecond
+	buckets, total := map[float64]uint64{}, s.Syncs
+	for i, n := range s.SyncsWithin {
+		buckets[(shortest << i).Seconds()], total = n, max(total, n)
+	}
+	return prometheus.MustNewConstHistogram(syncs.desc, total, s.SyncTime.Seconds(), buckets)
+}
+
+// collectQueues leaves out temporary queues: each has a new name, and would be a new series.
+func (c collector) collectQueues(out scrape) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaderTimeout)
+	defer cancel()
+	var all, led float64
+	for q := range c.Cluster.View().Queues("") {
+		all += flag(!q.Temporary)
+	}
+	for _, q := range c.Cluster.Led(ctx) {
+		if len(q.Replicas) > 0 {
+			led++
+			out.queue(q)
+		}
+	}
+	out.put(queues, all)
+	out.put(queuesLed, led)
+}
+
+func (out scrape) queue(q cluster.QueueStatus) {
+	out.put(queueMessages, float64(q.Ready), q.Name, "ready")
+	out.put(queueMessages, float64(q.InFlight), q.Name, "in_flight")
+	out.put(queueMessages, float64(q.Scheduled), q.Name, "scheduled")
+	out.put(queueBytes, float64(q.Bytes), q.Name)
+	out.put(queueOldest, q.OldestAge.Seconds(), q.Name)
+	out.put(queueConsumers, float64(q.Consumers), q.Name)
+	out.put(queueFull, flag(q.Full), q.Name)
+	out.put(queueEnqueued, float64(q.Enqueued), q.Name)
+	out.put(queueRemoved, float64(q.Removed), q.Name)
+	var stale, lag float64
+	for _, r := range q.Replicas {
+		stale, lag = stale+flag(!r.Current), max(lag, float64(r.Lag))
+	}
+	out.put(queueStale, stale, q.Name)
+	out.put(queueLag, lag, q.Name)
+}

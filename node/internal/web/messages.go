@@ -1,0 +1,90 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/operate"
+)
+
+// queueFor returns a queue, if the caller has the right on its address.
+func (r *request) queueFor(right auth.Right, name string) (cluster.Queue, error) {
+	v, err := r.view()
+	if err != nil {
+		return cluster.Queue{}, err
+	}
+	q, ok := v.Queue(name)
+	if !ok {
+		return q, noQueue(name)
+	}
+	return q, r.allow(right, q.Address)
+}
+
+func (r *request) maySend(address string) error { return r.allow(auth.Send, address) }
+
+func peekMessages(r *request) (any, error) {
+	limit, badLimit := r.number("limit", defaultPeek, maxPeek)
+	bodyBytes, badBytes := r.number("body_bytes", defaultPeekBody, maxPeekBody)
+	q, err := r.queueFor(auth.Consume, r.name)
+	if err := cmp.Or(badLimit, badBytes, err); err != nil {
+		return nil, err
+	}
+	return operate.Peek(r.ctx, r.cluster, q.Name, operate.PeekOptions{Selector: r.URL.Query().Get("selector"), Limit: limit, BodyBytes: bodyBytes})
+}
+
+func sendMessage(r *request) (any, error) {
+	var draft *api.NewMessage
+	if err := r.decode(&draft, maxMessageBytes); err != nil {
+		return nil, err
+	}
+	if draft == nil {
+		return nil, refuse(http.StatusBadRequest, `the body is empty; send a message, as in {"body": "hello"}`)
+	}
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	return operate.Send(r.ctx, r.cluster, v, r.name, *draft, r.maySend)
+}
+
+// source checks a selection, and returns the queue that it is from.
+func (r *request) source(s api.Selection) (cluster.Queue, error) {
+	if s.Limit < 0 {
+		return cluster.Queue{}, refuse(http.StatusBadRequest, "limit is %d; leave it out, or give a count", s.Limit)
+	}
+	return r.queueFor(auth.Consume, r.name)
+}
+
+func moveMessages(r *request) (any, error) {
+	var m api.Move
+	if err := r.decode(&m, maxBodyBytes); err != nil {
+		return nil, err
+	}
+	if m.To == "" {
+		return nil, refuse(http.StatusBadRequest, `name the queue to move to, as in {"to": "jobs"}`)
+	}
+	from, err := r.source(m.Selection)
+	if err != nil {
+		return nil, err
+	}
+	to, err := r.queueFor(auth.Send, m.To)
+	if err != nil {
+		return nil, err
+	}
+	return operate.Move(r.ctx, r.cluster, from, m.Selection, to)
+}
+
+func retryMessages(r *request) (any, error) {
+	var s api.Selection
+	if err := r.decode(&s, maxBodyBytes); err != nil {
+		return nil, err
+	}
+	from, err := r.source(s)
+	if err != nil {
+		return nil, err
+	}
+	return operate.Retry(r.ctx, r.cluster, from, s, r.maySend)
+}

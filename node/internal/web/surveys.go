@@ -1,0 +1,89 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"net/http"
+	"strings"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/node/internal/operate"
+)
+
+// search reads ?search= and ?limit=.
+func (r *request) search(usual, most int) (api.Search, error) {
+	limit, err := r.number("limit", usual, most)
+	return api.Search{Text: r.URL.Query().Get("search"), Limit: limit}, err
+}
+
+// getOverview, like the two lists of clients, answers without a majority too,
+// and says which nodes were silent.
+func getOverview(r *request) (any, error) {
+	s, err := r.search(defaultDeepest, maxPage)
+	if err != nil {
+		return nil, err
+	}
+	return operate.Overview(r.ctx, r.cluster, r.cluster.View(), s), nil
+}
+
+func listConnections(r *request) (any, error) {
+	s, err := r.search(defaultPage, maxClients)
+	if err != nil {
+		return nil, err
+	}
+	return operate.Connections(r.ctx, r.cluster, s), nil
+}
+
+func listConsumers(r *request) (any, error) {
+	s, err := r.search(defaultPage, maxClients)
+	if err != nil {
+		return nil, err
+	}
+	queue := r.URL.Query().Get("queue")
+	if queue != "" {
+		if _, err := r.view(); err != nil {
+			return nil, err
+		}
+	}
+	return operate.Consumers(r.ctx, r.cluster, queue, s)
+}
+
+func explain(r *request) (any, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, explainLeaseTimeout)
+	defer cancel()
+	v, stale := r.cluster.Current(ctx)
+	if stale != nil {
+		stale = fmt.Errorf("the node %s is out of touch with its cluster", r.cluster.Name())
+	}
+	return operate.Explain(r.ctx, r.cluster, v, stale, r.name)
+}
+
+// listNames serves completion, so it waits for nothing: not for leaders, nor for a majority.
+func listNames(r *request) (any, error) {
+	v, query := r.cluster.View(), r.URL.Query()
+	switch kind, prefix := query.Get("kind"), query.Get("prefix"); kind {
+	case "queue":
+		return namesFrom(v.Queues(""), queueName, prefix), nil
+	case "address":
+		return namesFrom(v.Addresses(""), addressName, prefix), nil
+	default:
+		return nil, refuse(http.StatusBadRequest, "kind is %q; it must be queue or address", kind)
+	}
+}
+
+func queueName(q cluster.Queue) string     { return q.Name }
+func addressName(a cluster.Address) string { return a.Name }
+
+func namesFrom[T any](all iter.Seq[T], name func(T) string, prefix string) api.Names {
+	found := []string{}
+	for entry := range all {
+		if strings.HasPrefix(name(entry), prefix) {
+			if found = append(found, name(entry)); len(found) == maxPage {
+				break
+			}
+		}
+	}
+	return api.Names{Names: found}
+}
