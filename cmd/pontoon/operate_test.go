@@ -50,7 +50,7 @@ func TestApplyAndExport(t *testing.T) {
 	file := writeFile(t, "t.yaml", head+"      - name: audit\npolicies:\n  - {match: orders, max-delivery-attempts: 5}\n")
 	mustHave(t, sh.ok("apply", file, "--dry-run"), "billing", "dry run")
 	sh.fails(1, "no queue", "queue", "show", "billing")
-	mustHave(t, sh.ok("apply", file), "create", "audit")
+	mustHave(t, sh.ok("apply", file), "add", "audit")
 	mustHave(t, sh.ok("apply", file), "nothing to change")
 
 	exported := sh.ok("export")
@@ -61,7 +61,7 @@ func TestApplyAndExport(t *testing.T) {
 
 	smaller := writeFile(t, "smaller.yaml", head)
 	sh.fails(2, "queue audit", "apply", smaller, "--prune")
-	mustHave(t, sh.ok("apply", smaller, "--prune", "--yes"), "delete")
+	mustHave(t, sh.ok("apply", smaller, "--prune", "--yes"), "remove")
 	sh.fails(1, "no queue", "queue", "show", "audit")
 
 	sh.fails(1, "bad.yaml:2", "apply", writeFile(t, "bad.yaml", "addresses:\n  - nmae: x\n"))

@@ -22,8 +22,11 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 }
 
 // Queues returns every queue, in order of name.
-func (c *Client) Queues(ctx context.Context) ([]Queue, error) {
-	return gather(ctx, c, "/queues", func(p QueuePage) ([]Queue, string) { return p.Queues, p.Next })
+func (c *Client) Queues(ctx context.Context) ([]Queue, error) { return c.SearchQueues(ctx, "") }
+
+// SearchQueues returns the queues with a text in their name or address, in order of name.
+func (c *Client) SearchQueues(ctx context.Context, text string) ([]Queue, error) {
+	return gather(ctx, c, "/queues", text, func(p QueuePage) ([]Queue, string) { return p.Queues, p.Next })
 }
 
 // Queue returns one queue.
@@ -54,7 +57,7 @@ func (c *Client) VerifyQueue(ctx context.Context, name string) (Verification, er
 
 // Addresses returns every address, in order of name.
 func (c *Client) Addresses(ctx context.Context) ([]Address, error) {
-	return gather(ctx, c, "/addresses", func(p AddressPage) ([]Address, string) { return p.Addresses, p.Next })
+	return gather(ctx, c, "/addresses", "", func(p AddressPage) ([]Address, string) { return p.Addresses, p.Next })
 }
 
 // Address returns one address.
@@ -127,10 +130,10 @@ func (c *Client) Partition(ctx context.Context, p Partition) error {
 }
 
 // gather reads every page of a list.
-func gather[Page, Item any](ctx context.Context, c *Client, path string, open func(Page) ([]Item, string)) ([]Item, error) {
+func gather[Page, Item any](ctx context.Context, c *Client, path, search string, open func(Page) ([]Item, string)) ([]Item, error) {
 	all := []Item{}
 	for after := ""; ; {
-		page, err := call[Page](ctx, c, http.MethodGet, root+path+"?after="+url.QueryEscape(after), nil)
+		page, err := call[Page](ctx, c, http.MethodGet, root+path+"?"+url.Values{"search": {search}, "after": {after}, "limit": {"1000"}}.Encode(), nil)
 		if err != nil {
 			return nil, err
 		}

@@ -118,7 +118,7 @@ func syncHistogram(s raftlog.Stats) prometheus.Metric {
 	const shortest = 125 * time.Microsecond
 	buckets, total := map[float64]uint64{}, s.Syncs
 	for i, n := range s.SyncsWithin {
-		buckets[(shortest << i).Seconds()], total = n, max(total, n)
+		buckets[(shortest<<i).Seconds()], total = n, max(total, n)
 	}
 	return prometheus.MustNewConstHistogram(syncs.desc, total, s.SyncTime.Seconds(), buckets)
 }

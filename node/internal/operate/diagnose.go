@@ -29,10 +29,10 @@ func (d *diagnosis) find(severity, code, format string, args ...any) {
 
 func (d *diagnosis) run() []api.Finding {
 	if d.replicas(); d.Err == nil {
-		takers := where(d.ConsumerDetails, func(c cluster.ConsumerStatus) bool { return !c.Browse })
+		takers := where(d.ConsumerDetails, func(c cluster.ConsumerStatus) bool { return !c.Browse && !c.Closed })
 		d.waiting(takers)
 		d.limits(takers)
-		d.held(takers)
+		d.held(d.ConsumerDetails)
 		d.notDue()
 	}
 	return d.findings
@@ -140,8 +140,8 @@ func (d *diagnosis) limits(takers []cluster.ConsumerStatus) {
 	}
 }
 
-func (d *diagnosis) held(takers []cluster.ConsumerStatus) {
-	holders := where(takers, func(c cluster.ConsumerStatus) bool { return c.Held > 0 })
+func (d *diagnosis) held(consumers []cluster.ConsumerStatus) {
+	holders := where(consumers, func(c cluster.ConsumerStatus) bool { return c.Held > 0 })
 	slices.SortStableFunc(holders, func(a, b cluster.ConsumerStatus) int { return cmp.Compare(b.HeldFor, a.HeldFor) })
 	for _, c := range holders[:min(len(holders), maxHolders)] {
 		severity := api.SeverityNote
@@ -161,7 +161,7 @@ func (d *diagnosis) notDue() {
 		d.find(api.SeverityWarning, "delay", "%s not due yet: %s.", count(d.Scheduled, "message"), cause)
 	}
 	if d.Moving > 0 {
-		d.find(api.SeverityNote, "moving", "%s on the way to a dead-letter or expiry queue.", count(int(d.Moving), "message"))
+		d.find(api.SeverityNote, "moving", "%s on the way to a dead-letter or expiry queue.", count(d.Moving, "message"))
 	}
 	if d.Prepared > 0 {
 		d.find(api.SeverityNote, "transaction", "%s waiting to be decided.", count(d.Prepared, "transaction"))
@@ -172,7 +172,12 @@ func where[T any](all []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
 }
 
-func who(c cluster.ConsumerStatus) string { return c.Client + " on " + c.Node }
+func who(c cluster.ConsumerStatus) string {
+	if c.Closed {
+		return "An open transaction of " + c.Client + " on " + c.Node
+	}
+	return c.Client + " on " + c.Node
+}
 
 func names(members []cluster.Member) string {
 	all := make([]string, len(members))

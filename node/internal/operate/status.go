@@ -21,7 +21,7 @@ func Describe(s cluster.QueueStatus) api.Queue {
 		q.Error = s.Err.Error()
 	}
 	for _, r := range s.Replicas {
-		q.Replicas = append(q.Replicas, api.Replica{Node: r.Node, Current: r.Current, Lag: uint64(r.Lag)})
+		q.Replicas = append(q.Replicas, api.Replica{Node: r.Node, Current: r.Current, Lag: r.Lag})
 	}
 	return q
 }
@@ -32,7 +32,7 @@ func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 
 func consumersOf(text string, queues ...cluster.QueueStatus) (found []api.Consumer) {
 	for _, q := range queues {
 		for _, c := range q.ConsumerDetails {
-			if Mentions(text, q.Name, c.Client, c.Node) {
+			if !c.Closed && Mentions(text, q.Name, c.Client, c.Node) {
 				found = append(found, api.Consumer{
 					Queue: q.Name, Node: c.Node, Client: c.Client, Selector: c.Selector, Priority: c.Priority, Credit: c.Credit,
 					Held: c.Held, HeldSeconds: seconds(c.HeldFor), Groups: c.Groups, Browse: c.Browse, Exclusive: c.Exclusive,

@@ -15,9 +15,9 @@ func listAddresses(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, next, err := page(r, v.Addresses, func(a cluster.Address) string { return a.Name })
-	answer := api.AddressPage{Addresses: []api.Address{}, Next: next}
-	for _, a := range addresses {
+	p, err := pageOf(r, v.Addresses(""), func(a cluster.Address) []string { return []string{a.Name} })
+	answer := api.AddressPage{Addresses: []api.Address{}, Next: p.next, Total: p.total}
+	for _, a := range p.entries {
 		answer.Addresses = append(answer.Addresses, describeAddress(v, a))
 	}
 	return answer, err

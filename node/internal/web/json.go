@@ -14,6 +14,9 @@ import (
 	"pontoon/cluster"
 	"pontoon/internal/api"
 	"pontoon/internal/backup"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/operate"
+	"pontoon/routing"
 )
 
 // statuses gives the HTTP status of each error that is not the node's own fault.
@@ -21,12 +24,16 @@ var statuses = []struct {
 	status int
 	errs   []error
 }{
-	{http.StatusBadRequest, []error{cluster.ErrInvalid, cluster.ErrBadFilter, backup.ErrUnusable}},
+	{http.StatusBadRequest, []error{cluster.ErrInvalid, cluster.ErrBadFilter, routing.ErrBadSelector, backup.ErrUnusable}},
+	{http.StatusForbidden, []error{auth.ErrDenied}},
 	{http.StatusNotFound, []error{cluster.ErrNotFound, cluster.ErrNoAddress, cluster.ErrNoMember, cluster.ErrQueueDeleted}},
 	{http.StatusConflict, []error{
 		cluster.ErrAddressInUse, cluster.ErrRoutingType, cluster.ErrHasConsumers, cluster.ErrHasMessages, cluster.ErrFull, cluster.ErrRefused,
+		cluster.ErrMaxConsumers, operate.ErrRefused,
 	}},
-	{http.StatusServiceUnavailable, []error{cluster.ErrClosed, cluster.ErrOutcomeUnknown, context.DeadlineExceeded, context.Canceled}},
+	{http.StatusServiceUnavailable, []error{
+		cluster.ErrClosed, cluster.ErrOutcomeUnknown, cluster.ErrConsumerLost, operate.ErrUnavailable, context.DeadlineExceeded, context.Canceled,
+	}},
 }
 
 func statusOf(err error) int {
@@ -62,6 +69,7 @@ func writeJSON(w http.ResponseWriter, status int, v any) {
 func (r *request) decode(v any, limit int64) error {
 	dec := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, limit))
 	dec.DisallowUnknownFields()
+	dec.UseNumber()
 	err := dec.Decode(v)
 	if err == nil {
 		if _, err = dec.Token(); err == nil {
@@ -90,21 +98,47 @@ func (r *request) flag(name string) (bool, error) {
 	return on, nil
 }
 
-// page returns the entries that ?after= and ?limit= ask for, and the next ?after=.
-func page[T any](r *request, from func(after string) iter.Seq[T], name func(T) string) (entries []T, next string, err error) {
-	query, limit := r.URL.Query(), defaultPage
-	if query.Has("limit") {
-		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxPage {
-			return nil, "", refuse(http.StatusBadRequest, "limit is %q; it must be from 1 to %d", query.Get("limit"), maxPage)
+// number reads a parameter that is from 1 to most.
+func (r *request) number(name string, usual, most int) (int, error) {
+	query := r.URL.Query()
+	if !query.Has(name) {
+		return usual, nil
+	}
+	n, err := strconv.Atoi(query.Get(name))
+	if err != nil || n < 1 || n > most {
+		return 0, refuse(http.StatusBadRequest, "%s is %q; it must be from 1 to %d", name, query.Get(name), most)
+	}
+	return n, nil
+}
+
+// A page is the part of a list that ?search=, ?after= and ?limit= ask for.
+type page[T any] struct {
+	entries []T
+	next    string
+	total   int
+}
+
+// pageOf takes all entries in order, and the names to search, of which the first is an entry's own.
+func pageOf[T any](r *request, all iter.Seq[T], names func(T) []string) (p page[T], err error) {
+	s, err := r.search(defaultPage, maxPage)
+	if err != nil {
+		return p, err
+	}
+	after := r.URL.Query().Get("after")
+	for entry := range all {
+		own := names(entry)
+		if !operate.Mentions(s.Text, own...) {
+			continue
+		}
+		switch p.total++; {
+		case own[0] <= after:
+		case len(p.entries) < s.Limit:
+			p.entries = append(p.entries, entry)
+		case p.next == "":
+			p.next = names(p.entries[s.Limit-1])[0]
 		}
 	}
-	for entry := range from(query.Get("after")) {
-		if len(entries) == limit {
-			return entries, name(entries[limit-1]), nil
-		}
-		entries = append(entries, entry)
-	}
-	return entries, "", nil
+	return p, nil
 }
 
 // text renders an error for a field that is left out when all is well.

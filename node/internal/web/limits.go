@@ -20,10 +20,23 @@ const (
 
 	// A page holds defaultPage entries unless ?limit= asks for up to maxPage.
 	defaultPage, maxPage = 200, 1000
+	// maxClients caps a list of connections or consumers, at about 20 MiB.
+	maxClients = 100_000
+	// defaultDeepest is how many queues an overview lists.
+	defaultDeepest = 10
+	// A peek shows a screenful of messages, and of each body, unless it asks for more.
+	defaultPeek, maxPeek         = 20, 1000
+	defaultPeekBody, maxPeekBody = 4 << 10, 4 << 20
+	// maxMessageBytes caps a message sent as JSON. Larger ones are for AMQP.
+	maxMessageBytes = 4 << 20
+	// maxProfileSeconds caps a profile or a trace, which slows the node while it runs.
+	maxProfileSeconds = 300
 
 	// leaseTimeout is how long a request waits out a failover before it is
 	// told that the node has no majority.
 	leaseTimeout = 5 * time.Second
+	// explainLeaseTimeout is shorter, since having no majority is an answer there.
+	explainLeaseTimeout = 2 * time.Second
 	// statusTimeout is how long a queue's leader may take to give its counts.
 	statusTimeout = 5 * time.Second
 	// changeTimeout bounds a declaration, a deletion or a change of members.

@@ -9,6 +9,7 @@ import (
 	"pontoon/cluster"
 	"pontoon/internal/api"
 	"pontoon/internal/topology"
+	"pontoon/node/internal/operate"
 )
 
 func listQueues(r *request) (any, error) {
@@ -16,16 +17,16 @@ func listQueues(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	queues, next, err := page(r, v.Queues, func(q cluster.Queue) string { return q.Name })
+	p, err := pageOf(r, v.Queues(""), func(q cluster.Queue) []string { return []string{q.Name, q.Address} })
 	if err != nil {
 		return nil, err
 	}
-	names := make([]string, len(queues))
-	for i, q := range queues {
+	names := make([]string, len(p.entries))
+	for i, q := range p.entries {
 		names[i] = q.Name
 	}
 	described, err := r.describe(names...)
-	return api.QueuePage{Queues: described, Next: next}, err
+	return api.QueuePage{Queues: described, Next: p.next, Total: p.total}, err
 }
 
 // describe returns those of the named queues that exist.
@@ -41,16 +42,7 @@ func (r *request) describe(names ...string) ([]api.Queue, error) {
 		return nil, err
 	}
 	for _, s := range found {
-		q := api.Queue{
-			Name: s.Name, Address: s.Address, RoutingType: s.RoutingType.String(), Filter: s.Filter, Durable: s.Durable,
-			Leader: s.Leader, Replicas: []api.Replica{}, Error: text(s.Err),
-			Ready: s.Ready, InFlight: s.InFlight, Scheduled: s.Scheduled, Consumers: s.Consumers,
-			Bytes: s.Bytes, Enqueued: s.Enqueued, Removed: s.Removed,
-		}
-		for _, replica := range s.Replicas {
-			q.Replicas = append(q.Replicas, api.Replica{Node: replica.Node, Current: replica.Current})
-		}
-		queues = append(queues, q)
+		queues = append(queues, operate.Describe(s))
 	}
 	return queues, nil
 }

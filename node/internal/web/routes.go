@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"pontoon/cluster"
+	"pontoon/node/internal/auth"
 )
 
 // A route is one operation of the API.
@@ -22,25 +23,35 @@ type route struct {
 	query        []string // the parameters that it takes
 }
 
-var paging, rehearsable = []string{"after", "limit"}, []string{"dry_run"}
+var searchable, rehearsable = []string{"search", "limit"}, []string{"dry_run"}
 
 var routes = []route{
 	{"GET", "/api/v1/cluster", changeTimeout, getCluster, nil},
+	{"GET", "/api/v1/overview", changeTimeout, getOverview, searchable},
+	{"GET", "/api/v1/connections", changeTimeout, listConnections, searchable},
+	{"GET", "/api/v1/consumers", changeTimeout, listConsumers, []string{"search", "limit", "queue"}},
+	{"GET", "/api/v1/explain/{name}", changeTimeout, explain, nil},
+	{"GET", "/api/v1/names", changeTimeout, listNames, []string{"kind", "prefix"}},
+
 	{"PUT", "/api/v1/nodes/{name}/drain", changeTimeout, drainNode, rehearsable},
 	{"DELETE", "/api/v1/nodes/{name}/drain", changeTimeout, undrainNode, nil},
 	{"DELETE", "/api/v1/nodes/{name}", changeTimeout, removeNode, rehearsable},
 
-	{"GET", "/api/v1/queues", changeTimeout, listQueues, paging},
+	{"GET", "/api/v1/queues", changeTimeout, listQueues, []string{"search", "limit", "after"}},
 	{"GET", "/api/v1/queues/{name}", changeTimeout, getQueue, nil},
 	{"PUT", "/api/v1/queues/{name}", changeTimeout, putQueue, nil},
 	{"DELETE", "/api/v1/queues/{name}", changeTimeout, deleteQueue, nil},
 	{"POST", "/api/v1/queues/{name}/purge", workTimeout, purgeQueue, nil},
 	{"POST", "/api/v1/queues/{name}/verify", workTimeout, verifyQueue, nil},
+	{"GET", "/api/v1/queues/{name}/messages", changeTimeout, peekMessages, []string{"selector", "limit", "body_bytes"}},
+	{"POST", "/api/v1/queues/{name}/move", workTimeout, moveMessages, nil},
+	{"POST", "/api/v1/queues/{name}/retry", workTimeout, retryMessages, nil},
 
-	{"GET", "/api/v1/addresses", changeTimeout, listAddresses, paging},
+	{"GET", "/api/v1/addresses", changeTimeout, listAddresses, []string{"search", "limit", "after"}},
 	{"GET", "/api/v1/addresses/{name}", changeTimeout, getAddress, nil},
 	{"PUT", "/api/v1/addresses/{name}", changeTimeout, putAddress, nil},
 	{"DELETE", "/api/v1/addresses/{name}", changeTimeout, deleteAddress, nil},
+	{"POST", "/api/v1/addresses/{name}/messages", changeTimeout, sendMessage, nil},
 
 	{"GET", "/api/v1/topology", changeTimeout, exportTopology, nil},
 	{"POST", "/api/v1/topology", workTimeout, applyTopology, []string{"dry_run", "prune"}},
@@ -61,6 +72,7 @@ func newHandler(cfg Config) http.Handler {
 		protected.Handle(rt.method+" "+rt.path, rt.handler(cfg))
 		methods[rt.path] = append(methods[rt.path], rt.method)
 	}
+	addPages(protected, cfg)
 	// The mux's own refusals are not JSON.
 	for path, allowed := range methods {
 		protected.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
@@ -98,7 +110,7 @@ func probe(check func() error) http.HandlerFunc {
 
 func (rt route) handler(cfg Config) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		req := &request{Request: r, w: w, ctx: r.Context(), cluster: cfg.Cluster(), name: r.PathValue("name")}
+		req := &request{Request: r, w: w, ctx: r.Context(), cluster: cfg.Cluster(), name: r.PathValue("name"), auth: cfg.Auth}
 		if req.cluster == nil {
 			writeError(w, refuse(http.StatusServiceUnavailable, "this node is rejoining its cluster; ask another, or wait"))
 			return
@@ -154,6 +166,17 @@ type request struct {
 	ctx     context.Context
 	cluster *cluster.Cluster
 	name    string // the {name} in its path
+	auth    *auth.Authority
+}
+
+// allow returns nil if the caller has the right on the address.
+func (r *request) allow(right auth.Right, address string) error {
+	name, password, _ := r.BasicAuth()
+	user, err := r.auth.Login(name, password)
+	if err != nil {
+		return err
+	}
+	return user.Allow(right, address)
 }
 
 // view returns the catalog with every answered change in it. A node without a

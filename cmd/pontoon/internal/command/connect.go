@@ -97,6 +97,7 @@ func overHTTP(cmd *cobra.Command, run func(ctx context.Context, client *api.Clie
 	urls := addURLs(cmd, "api", "http://"+node.DefaultHTTPAddr, "the nodes' HTTP `URLs`, comma-separated, tried in turn")
 	login := addLogin(cmd)
 	cmd.Args = asUsed
+	complete(cmd, func() (*api.Client, error) { return login.client(*urls) })
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, err := login.client(*urls)
 		if err != nil {
@@ -115,7 +116,8 @@ func (a *app) overAMQP(cmd *cobra.Command, run func(ctx context.Context, f *fail
 	urls := addURLs(cmd, "url", "amqp://"+node.DefaultAMQPAddr, "the nodes' AMQP `URLs`, comma-separated, tried in turn")
 	kind := cmd.Flags().String("routing-type", "", "ask for this `type` of address: anycast (a queue) or multicast (a topic)")
 	login := addLogin(cmd)
-	cmd.Args = asUsed
+	cmd.Args, cmd.ValidArgsFunction = asUsed, cobra.NoFileCompletions
+	completeRoutingType(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		brokers, err := login.brokers(*urls)
 		if err != nil {

@@ -20,6 +20,10 @@ const (
 	retryDelay = 200 * time.Millisecond
 	// pollInterval is how often a command looks at long work.
 	pollInterval = 250 * time.Millisecond
+	// completionTimeout is how long a Tab key may wait for names.
+	completionTimeout = 2 * time.Second
+	// moveStep is how many messages one call moves, between two reports of progress.
+	moveStep = 10_000
 	// startTimeout bounds the wait for a local cluster to form.
 	startTimeout = time.Minute
 )

@@ -13,26 +13,34 @@ import (
 )
 
 func (a *app) queue() *cobra.Command {
-	return family("queue", "Look at, create, empty and delete queues",
-		a.queueList(), a.queueShow(), a.queueCreate(), a.queueDelete(), a.queuePurge(), a.queueVerify())
+	return family("queue", "Look at, create and delete queues, and move their messages",
+		a.queueList(), a.queueShow(), a.queueCreate(), a.queueDelete(),
+		a.queuePeek(), a.queueMove(), a.queueRetry(), a.queuePurge(), a.queueVerify())
 }
 
 func (a *app) queueList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the queues, with their counts", Example: "  pontoon queue list"}
-	return overHTTP(cmd, func(ctx context.Context, client *api.Client, _ []string) error {
-		queues, err := client.Queues(ctx)
+	cmd := &cobra.Command{
+		Use:   "list [TEXT]",
+		Short: "List the queues, or those with a text in their name or address",
+		Example: `  pontoon queue list
+  pontoon queue list orders --json`,
+	}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		queues, err := client.SearchQueues(ctx, strings.Join(args, ""))
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"queues": queues}, func() error {
-			table := screen.NewTable(a.out, "NAME", "ADDRESS", "TYPE", "READY", "IN FLIGHT", "SCHEDULED", "CONSUMERS", "LEADER", "REPLICAS")
-			for _, q := range queues {
-				table.Row(q.Name, q.Address, q.RoutingType, known(q, q.Ready), known(q, q.InFlight), known(q, q.Scheduled),
-					known(q, q.Consumers), q.Leader, known(q, currentReplicas(q)))
-			}
-			return table.Flush()
-		})
+		return a.print(map[string]any{"queues": queues}, func() error { return a.printQueues(queues) })
 	})
+}
+
+func (a *app) printQueues(queues []api.Queue) error {
+	table := screen.NewTable(a.out, "NAME", "ADDRESS", "TYPE", "READY", "IN FLIGHT", "SCHEDULED", "OLDEST", "CONSUMERS", "LEADER", "REPLICAS")
+	for _, q := range queues {
+		table.Row(q.Name, q.Address, q.RoutingType, known(q, q.Ready), known(q, q.InFlight), known(q, q.Scheduled),
+			known(q, oldest(q)), known(q, q.Consumers), q.Leader, known(q, currentReplicas(q)))
+	}
+	return table.Flush()
 }
 
 // known hides a count that no leader has vouched for.
@@ -41,6 +49,13 @@ func known(q api.Queue, count any) any {
 		return "?"
 	}
 	return count
+}
+
+func oldest(q api.Queue) string {
+	if q.Messages() == 0 {
+		return ""
+	}
+	return screen.Age(q.OldestSeconds)
 }
 
 func currentReplicas(q api.Queue) string {
@@ -71,7 +86,7 @@ func (a *app) printQueue(q api.Queue) error {
 	var replicas []string
 	for _, r := range q.Replicas {
 		if !r.Current {
-			r.Node += " (not current)"
+			r.Node += fmt.Sprintf(" (not current, %d entries behind)", r.Lag)
 		}
 		replicas = append(replicas, r.Node)
 	}
@@ -80,7 +95,7 @@ func (a *app) printQueue(q api.Queue) error {
 		{"Name", q.Name}, {"Address", q.Address}, {"Routing type", q.RoutingType}, {"Filter", q.Filter}, {"Durable", q.Durable},
 		{"Leader", q.Leader}, {"Replicas", strings.Join(replicas, ", ")},
 		{"Ready", known(q, q.Ready)}, {"In flight", known(q, q.InFlight)}, {"Scheduled", known(q, q.Scheduled)},
-		{"Size", known(q, screen.Size(q.Bytes))}, {"Consumers", known(q, q.Consumers)},
+		{"Oldest", known(q, oldest(q))}, {"Size", known(q, screen.Size(q.Bytes))}, {"Full", known(q, q.Full)}, {"Consumers", known(q, q.Consumers)},
 		{"Enqueued", known(q, q.Enqueued)}, {"Removed", known(q, q.Removed)},
 	} {
 		table.Row(row...)

@@ -79,7 +79,8 @@ func (a *app) root() *cobra.Command {
 	}
 	section("Run", a.serve(), a.dev(), a.drill())
 	section("Messages", a.send(), a.receive())
-	section("Operate", a.status(), a.ready(), a.queue(), a.address(), a.node(), a.apply(), a.export(), a.backup(), a.restore())
+	section("Operate", a.status(), a.explain(), a.queue(), a.address(), a.connections(), a.consumers(), a.node(), a.ready())
+	section("Configure and keep", a.apply(), a.export(), a.backup(), a.restore())
 	root.AddCommand(a.version())
 	return root
 }

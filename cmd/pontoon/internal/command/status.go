@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -64,7 +63,7 @@ func summarize(members api.Cluster, queues []api.Queue) clusterStatus {
 		s.Consumers += q.Consumers
 		if q.Error != "" {
 			s.Unavailable = append(s.Unavailable, q.Name)
-		} else if slices.ContainsFunc(q.Replicas, func(r api.Replica) bool { return !r.Current }) {
+		} else if q.Degraded() {
 			s.Degraded = append(s.Degraded, q.Name)
 		}
 	}
