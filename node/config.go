@@ -60,15 +60,21 @@ type Config struct {
 
 	// AdminUser has every right, once AdminPassword is set.
 	AdminUser string
-	// AdminPassword turns logins on. Without it any login, or none, is accepted.
+	// AdminPassword turns logins on. Without it, and with no user in the cluster,
+	// any login or none is accepted.
 	AdminPassword string
 	// Insecure allows listening beyond loopback with no password or no secret.
 	Insecure bool
 
-	// TLSCert and TLSKey are PEM files that turn on TLS for AMQP and HTTP.
+	// MaxConnections caps the AMQP clients. Zero means DefaultMaxConnections, or
+	// fewer if the process may not open that many files.
+	MaxConnections int
+
+	// TLSCert and TLSKey are PEM files that turn on TLS for AMQP and HTTP. They
+	// and TLSClientCA are read again when they change.
 	TLSCert, TLSKey string
 	// TLSClientCA is a PEM file. With it, clients must show a certificate that it
-	// signed, except to the HTTP probes.
+	// signed, except to the HTTP probes. Its common name can serve as their login.
 	TLSClientCA string
 
 	// Topology lists files to apply before the node turns ready. A file is skipped
@@ -113,7 +119,7 @@ func (c Config) validate() error {
 	if err := errors.Join(c.checkAddresses(), c.checkValues()); err != nil {
 		return err
 	}
-	return c.checkExposure()
+	return c.checkExposure(len(c.Topology) > 0) // Start asks again once it has read the files
 }
 
 func (c Config) checkAddresses() error {
@@ -160,6 +166,9 @@ func (c Config) checkValues() error {
 	if c.Expect < 0 {
 		errs = append(errs, fmt.Errorf("--expect %d is negative; give the number of founding nodes", c.Expect))
 	}
+	if c.MaxConnections < 0 {
+		errs = append(errs, fmt.Errorf("--max-connections %d is negative", c.MaxConnections))
+	}
 	if c.FailureTimeout < 0 {
 		errs = append(errs, fmt.Errorf("--failure-timeout %v is negative", c.FailureTimeout))
 	}
@@ -177,17 +186,19 @@ func (c Config) checkValues() error {
 	return errors.Join(errs...)
 }
 
+const needsUser = "--admin-password or give a --topology with users"
+
 // checkExposure refuses to offer an unprotected port to the network.
-func (c Config) checkExposure() error {
+func (c Config) checkExposure(declaresUsers bool) error {
 	var errs []error
 	unprotected := func(flag, addr, remedy string) {
 		if !c.Insecure && !isLoopback(addr) {
 			errs = append(errs, fmt.Errorf("%s %s listens beyond loopback; set %s, or insist with --insecure", flag, addr, remedy))
 		}
 	}
-	if c.AdminPassword == "" {
-		unprotected("--amqp-addr", c.AMQPAddr, "--admin-password")
-		unprotected("--http-addr", c.HTTPAddr, "--admin-password")
+	if c.AdminPassword == "" && !declaresUsers {
+		unprotected("--amqp-addr", c.AMQPAddr, needsUser)
+		unprotected("--http-addr", c.HTTPAddr, needsUser)
 	}
 	if len(c.ClusterSecrets) == 0 {
 		unprotected("--cluster-addr", c.ClusterAddr, "--cluster-secret")
@@ -197,6 +208,11 @@ func (c Config) checkExposure() error {
 			"list the other nodes, or say --expect 1 to found a cluster of one", c.ClusterAddr))
 	}
 	return errors.Join(errs...)
+}
+
+// exposed reports whether clients could come from the network, and must therefore log in.
+func (c Config) exposed() bool {
+	return !c.Insecure && (!isLoopback(c.AMQPAddr) || !isLoopback(c.HTTPAddr))
 }
 
 // isLoopback trusts no name but localhost: what another resolves to can change.

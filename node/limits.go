@@ -12,6 +12,16 @@ const (
 	// applyPause separates tries at applying a topology file.
 	applyPause = time.Second
 
+	// DefaultMaxConnections caps a node's AMQP clients, at about 50 KiB each while idle.
+	DefaultMaxConnections = 32_768
+	// maxHTTPConnections is far more than operators, consoles and scrapers keep open.
+	maxHTTPConnections = 1024
+	// maxRefusals is how many clients beyond a listener's limit are being told so
+	// at once. Further ones are only disconnected.
+	maxRefusals = 256
+	// reservedFiles is the file descriptors that AMQP clients leave to everything else.
+	reservedFiles = 4096
+
 	// greetingTimeout bounds a TLS handshake and a WebSocket upgrade together.
 	greetingTimeout = 10 * time.Second
 	// maxUpgradeBytes caps the request of a WebSocket upgrade, cookies included.

@@ -10,6 +10,10 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"pontoon/internal/amqp"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/broker"
 )
 
 // listeners are the two ports that clients use. The third is the cluster's own.
@@ -17,7 +21,7 @@ type listeners struct {
 	amqp, http net.Listener
 }
 
-func listen(cfg Config, secure *tls.Config) (*listeners, error) {
+func listen(cfg Config, secure *certificates) (*listeners, error) {
 	amqp, err := listenOn("--amqp-addr", cfg.AMQPAddr)
 	if err != nil {
 		return nil, err
@@ -27,7 +31,7 @@ func listen(cfg Config, secure *tls.Config) (*listeners, error) {
 		return nil, errors.Join(err, amqp.Close())
 	}
 	if secure != nil {
-		amqp, http = tls.NewListener(amqp, secure), tls.NewListener(http, httpTLS(secure))
+		amqp, http = tls.NewListener(amqp, secure.listening(&secure.amqp)), tls.NewListener(http, secure.listening(&secure.http))
 	}
 	return &listeners{amqp, http}, nil
 }
@@ -52,6 +56,15 @@ func (l *listeners) close() {
 func (n *Node) serveAMQP() {
 	var clients sync.WaitGroup
 	defer clients.Wait()
+	served, refused := &seats{limit: int64(n.cfg.connectionLimit())}, &seats{limit: maxRefusals}
+	full := amqp.Errorf(amqp.CondResourceLimitExceeded,
+		"node %s has reached its limit of %d connections (--max-connections); connect to another node", n.name, served.limit)
+	serve := func(sock net.Conn, seat *seats, refusal *amqp.Error) {
+		clients.Go(func() {
+			defer seat.leave()
+			n.serveClient(sock, refusal)
+		})
+	}
 	for {
 		sock, err := n.listeners.amqp.Accept()
 		switch {
@@ -60,24 +73,33 @@ func (n *Node) serveAMQP() {
 		case err != nil:
 			n.log.Warn("cannot accept a client", "cause", err)
 			time.Sleep(acceptPause)
+		case served.take():
+			serve(sock, served, nil)
+		case refused.take():
+			serve(sock, refused, full)
 		default:
-			clients.Go(func() { n.serveClient(sock) })
+			_ = sock.Close()
 		}
 	}
 }
 
-func (n *Node) serveClient(sock net.Conn) {
+func (n *Node) serveClient(sock net.Conn, refusal *amqp.Error) {
 	stream, err := amqpStream(n.ctx, sock, !n.auth.Open())
 	if err != nil {
 		n.log.Log(n.ctx, greetingLevel(err), "dropped a client before its AMQP header", "client", sock.RemoteAddr().String(), "cause", err)
 		_ = sock.Close()
 		return
 	}
-	scheme := "amqp"
-	if _, ok := stream.(*webSocketConn); ok {
-		scheme = "ws"
+	arrival := broker.Arrival{Scheme: n.cfg.scheme("amqp"), Refusal: refusal}
+	if secure, ok := sock.(*tls.Conn); ok {
+		arrival.CertifiedName = auth.CertifiedName(new(secure.ConnectionState()))
 	}
-	n.member.Load().broker.Serve(stream, n.cfg.scheme(scheme))
+	if ws, ok := stream.(*webSocketConn); ok {
+		if arrival.Scheme = n.cfg.scheme("ws"); ws.foreign {
+			arrival.CertifiedName = "" // a browser shows its certificate for any page that asks
+		}
+	}
+	n.member.Load().broker.Serve(stream, arrival)
 }
 
 // greetingLevel keeps port checks, which connect and leave, out of the log.

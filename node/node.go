@@ -16,7 +16,9 @@ import (
 	"sync/atomic"
 
 	"pontoon/cluster"
+	"pontoon/internal/topology"
 	"pontoon/node/internal/auth"
+	"pontoon/node/internal/metrics"
 	"pontoon/node/internal/web"
 )
 
@@ -30,6 +32,7 @@ type Node struct {
 	cfg         Config
 	log         *slog.Logger
 	auth        *auth.Authority
+	metrics     metrics.Set
 	files       []topologyFile
 	listeners   *listeners
 	name        string
@@ -49,7 +52,7 @@ func Start(cfg Config) (*Node, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, configError{err}
 	}
-	tlsConfig, err := loadTLS(cfg)
+	certificates, err := loadCertificates(cfg)
 	if err != nil {
 		return nil, configError{err}
 	}
@@ -57,7 +60,11 @@ func Start(cfg Config) (*Node, error) {
 	if n.files, err = loadTopology(cfg.Topology, n.log); err != nil {
 		return nil, err
 	}
-	if n.listeners, err = listen(cfg, tlsConfig); err != nil {
+	if err := cfg.checkExposure(declareUsers(n.files)); err != nil {
+		return nil, configError{err}
+	}
+	n.auth.Users, n.auth.Exposed = n.users, cfg.exposed()
+	if n.listeners, err = listen(cfg, certificates); err != nil {
 		return nil, err
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
@@ -119,13 +126,17 @@ func (n *Node) httpServer() *http.Server {
 		Auth:        n.auth,
 		Hosts:       n.cfg.hostNames(n.name),
 		AllowFaults: n.cfg.AllowFaults,
+		Metrics:     &n.metrics,
 		Log:         n.log,
 	})
 	if n.cfg.TLSClientCA != "" {
 		server.Handler = requireCertificate(server.Handler)
 	}
+	limitConnections(server, maxHTTPConnections)
 	return server
 }
+
+func (n *Node) users() []topology.User { return n.member.Load().cluster.View().Users() }
 
 // cluster is nil while the node stops or rejoins.
 func (n *Node) cluster() *cluster.Cluster {

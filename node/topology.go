@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"pontoon/cluster"
 	"pontoon/internal/topology"
 	"pontoon/internal/topology/topofile"
+	"pontoon/node/internal/auth"
 	"pontoon/routing"
 )
 
@@ -38,6 +40,20 @@ func loadTopology(paths []string, log *slog.Logger) ([]topologyFile, error) {
 	return files, nil
 }
 
+func declareUsers(files []topologyFile) bool {
+	return slices.ContainsFunc(files, func(f topologyFile) bool { return len(f.topology.Users) > 0 })
+}
+
+// apply seals without regard to the current users, so that the cluster knows the
+// file again whatever has become of them.
+func (f topologyFile) apply(ctx context.Context, c *cluster.Cluster) (_ []cluster.Change, err error) {
+	sealed := *f.topology
+	if sealed.Users, err = auth.Seal(ctx, sealed.Users, c.ID(), nil); err != nil {
+		return nil, err
+	}
+	return c.Apply(ctx, &sealed, cluster.ApplyOptions{Once: true})
+}
+
 // applyTopology keeps trying until the files are applied, ctx ends, or the cluster refuses one.
 func applyTopology(ctx context.Context, c *cluster.Cluster, files []topologyFile, log *slog.Logger) error {
 	for len(files) > 0 {
@@ -45,7 +61,7 @@ func applyTopology(ctx context.Context, c *cluster.Cluster, files []topologyFile
 			return err
 		}
 		file := files[0]
-		switch changes, err := c.Apply(ctx, file.topology, cluster.ApplyOptions{Once: true}); {
+		switch changes, err := file.apply(ctx, c); {
 		case err == nil:
 			log.Info("topology applied", "file", file.path, "changes", len(changes))
 			files = files[1:]

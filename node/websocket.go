@@ -72,8 +72,10 @@ func acceptWebSocket(sock net.Conn, anyOrigin bool) (net.Conn, error) {
 		writeError(w, http.StatusUpgradeRequired, "this port speaks AMQP 1.0, plain or over WebSocket; the HTTP API is on --http-addr")
 		return nil, errors.New("an HTTP request on the AMQP port")
 	}
-	if origin := request.Header.Get("Origin"); !anyOrigin && !isLocalOrigin(origin) {
-		writeError(w, http.StatusForbidden, "a node without --admin-password takes WebSocket clients only from pages on localhost")
+	origin := request.Header.Get("Origin")
+	foreign := !isLocalOrigin(origin)
+	if foreign && !anyOrigin {
+		writeError(w, http.StatusForbidden, "a node that asks for no login takes WebSocket clients only from pages on localhost")
 		return nil, fmt.Errorf("WebSocket from a page at %q, and no login to protect the node", origin)
 	}
 	ws, err := websocket.Accept(w, request, &websocket.AcceptOptions{
@@ -83,7 +85,7 @@ func acceptWebSocket(sock net.Conn, anyOrigin bool) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &webSocketConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), sock: sock}, nil
+	return &webSocketConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), sock: sock, foreign: foreign}, nil
 }
 
 // isLocalOrigin holds for clients that are not browsers, and for local pages.
@@ -97,7 +99,8 @@ func isLocalOrigin(origin string) bool {
 // ten seconds for a client that has stopped reading.
 type webSocketConn struct {
 	net.Conn
-	sock net.Conn
+	sock    net.Conn
+	foreign bool // opened by a page from elsewhere
 }
 
 func (c *webSocketConn) Close() error {

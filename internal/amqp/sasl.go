@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +29,12 @@ const (
 	saslOK     = 0
 	saslAuth   = 1
 	saslSystem = 2
+	saslLater  = 4
 )
+
+// ErrLoginLater, wrapped by Config.Authenticate, tells the client that the
+// failure is temporary and says nothing about its credentials.
+var ErrLoginLater = errors.New("the login cannot be checked now")
 
 // saslFrame is any of the five SASL frames; desc says which fields count.
 type saslFrame struct {
@@ -121,6 +127,9 @@ func (c *Conn) serveSASL() error {
 	login, err := parseLogin(mechanism, string(reply.data))
 	if err == nil {
 		err = c.authenticate(login)
+	}
+	if errors.Is(err, ErrLoginLater) {
+		return c.concludeSASL(saslLater, err)
 	}
 	if err != nil {
 		return c.concludeSASL(saslAuth, fmt.Errorf("login refused: %w", err))

@@ -7,10 +7,14 @@ package broker
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
@@ -47,9 +51,11 @@ type Config struct {
 // Broker serves AMQP clients from one cluster.
 type Broker struct {
 	Config
+	Roster     Roster
 	management *management.Server
 	containers *containers
 	budget     *amqp.Budget
+	refusalLog rate.Sometimes
 
 	work     context.Context // outlives the clients by closeGrace
 	stopWork context.CancelFunc
@@ -57,7 +63,7 @@ type Broker struct {
 	cleanups sync.WaitGroup
 
 	mu      sync.Mutex
-	clients map[*amqp.Conn]struct{}
+	clients map[*connection]struct{}
 	closed  bool
 }
 
@@ -68,17 +74,27 @@ func New(cfg Config) *Broker {
 		management: &management.Server{Cluster: cfg.Cluster, Version: cfg.Version},
 		containers: newContainers(cfg.Cluster),
 		budget:     amqp.NewBudget(largeMessageBytes),
-		clients:    map[*amqp.Conn]struct{}{},
+		clients:    map[*connection]struct{}{},
+		refusalLog: rate.Sometimes{First: refusalLogBurst, Interval: refusalLogInterval},
 	}
 	b.work, b.stopWork = context.WithCancel(context.Background())
+	seen := b.Cluster.View()
+	b.cleanups.Go(func() { b.followUsers(seen) })
 	return b
 }
 
+// Arrival is what the node knows of a client before its first AMQP byte.
+type Arrival struct {
+	Scheme        string      // amqp, amqps, ws or wss
+	CertifiedName string      // the user name that TLS has proven, if any
+	Refusal       *amqp.Error // if set, the client is only told this
+}
+
 // Serve owns one client's socket, and returns when nothing of that client is
-// left. Scheme is how it came: amqp, amqps, ws or wss.
-func (b *Broker) Serve(sock net.Conn, scheme string) {
+// left.
+func (b *Broker) Serve(sock net.Conn, arrival Arrival) {
 	log := b.Log.With("client", sock.RemoteAddr().String())
-	c := &connection{Broker: b, scheme: scheme, log: log, scope: link.NewScope(b.work, b.Cluster, log)}
+	c := &connection{Broker: b, Arrival: arrival, remote: sock.RemoteAddr().String(), log: log, scope: link.NewScope(b.work, b.Cluster, log)}
 	c.conn = amqp.NewServer(sock, amqp.Config{
 		Open: amqp.Open{
 			ContainerID:         b.Cluster.Name(),
@@ -86,13 +102,14 @@ func (b *Broker) Serve(sock net.Conn, scheme string) {
 			Properties:          amqp.Map{field("product", "pontoon"), field("version", b.Version)},
 		},
 		Budget:       b.budget,
+		Mechanisms:   c.mechanisms(),
 		Authenticate: c.authenticate,
 	}, c)
-	if !b.add(c.conn) {
+	if !b.add(c) {
 		_ = sock.Close() // the node is stopping, and the client will try another
 		return
 	}
-	defer b.remove(c.conn)
+	defer b.remove(c)
 	err := c.conn.Run(b.work)
 	c.scope.Wait()
 	c.logEnd(err)
@@ -100,32 +117,37 @@ func (b *Broker) Serve(sock net.Conn, scheme string) {
 
 func field(name amqp.Symbol, value any) amqp.Entry { return amqp.Entry{Key: name, Value: value} }
 
-func (b *Broker) add(conn *amqp.Conn) bool {
+func (b *Broker) add(c *connection) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {
-		b.clients[conn] = struct{}{}
+		b.clients[c] = struct{}{}
 		b.serving.Add(1)
 	}
 	return !b.closed
 }
 
-func (b *Broker) remove(conn *amqp.Conn) {
+func (b *Broker) remove(c *connection) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.clients, conn)
+	delete(b.clients, c)
 	b.serving.Done()
+}
+
+func (b *Broker) connections() []*connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.clients))
 }
 
 // Shed closes every client with amqp:connection:forced, so that it moves to
 // another node. It returns how many there were.
 func (b *Broker) Shed(reason error) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for conn := range b.clients {
-		conn.Close(b.unavailable(reason))
+	clients := b.connections()
+	for _, c := range clients {
+		c.conn.Close(b.unavailable(reason))
 	}
-	return len(b.clients)
+	return len(clients)
 }
 
 func (b *Broker) unavailable(reason error) *amqp.Error {

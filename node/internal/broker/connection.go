@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"pontoon/internal/amqp"
+	"pontoon/internal/api"
 	"pontoon/internal/link"
 	"pontoon/node/internal/auth"
 )
@@ -15,25 +17,20 @@ import (
 // connection is one client. It implements amqp.ConnHandler.
 type connection struct {
 	*Broker
+	Arrival
 	conn   *amqp.Conn
 	scope  *link.Scope
-	scheme string
+	remote string
 	log    *slog.Logger
 
 	// These are set before the first attach.
+	turnAway    *amqp.Error // why the node will not serve it
 	user        auth.User
+	loggedIn    atomic.Bool // other goroutines may read user
 	containerID string
 	claim       *claim
 
 	dynamicNodes sync.Map // the addresses of those that still exist
-}
-
-func (c *connection) authenticate(login amqp.Credentials) (err error) {
-	c.user, err = c.Auth.Login(login.User, login.Password)
-	if err != nil {
-		c.log.Warn("login refused", "user", login.User, "mechanism", string(login.Mechanism))
-	}
-	return err
 }
 
 func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
@@ -41,10 +38,11 @@ func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
 	sole := slices.Contains(remote.DesiredCapabilities, capSoleConnection)
 	c.claim = &claim{id: c.containerID, alive: c.conn.Context()}
 	c.scope.GoAttach(func(ctx context.Context) {
-		if err := c.Admit(ctx); err != nil {
-			c.conn.Refuse(c.unavailable(err))
+		if c.turnAway != nil {
+			c.conn.Refuse(c.turnAway)
 			return
 		}
+		c.enforce(nil) // the users may have changed during the login
 		if !c.containers.register(ctx, c.claim, sole) {
 			c.conn.Refuse(&amqp.Error{
 				Condition:   amqp.CondInvalidField,
@@ -54,9 +52,10 @@ func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
 			return
 		}
 		var properties amqp.Map
-		if servers := c.failoverServers(c.scheme); len(servers) > 0 {
+		if servers := c.failoverServers(c.Scheme); len(servers) > 0 {
 			properties = amqp.Map{field("failover-server-list", servers)}
 		}
+		c.Roster.enter(c.conn.Context(), api.Connection{Remote: c.remote, Transport: c.Scheme, User: c.user.Name}, remote)
 		c.conn.Accept(properties)
 	})
 }
@@ -71,7 +70,11 @@ func (c *connection) ReceiverRequested(r *amqp.Receiver) {
 			c.scope.AcceptCoordinator(r)
 			return nil
 		}
-		return c.attachProducer(ctx, r)
+		err := c.attachProducer(ctx, r)
+		if err == nil {
+			c.holdProducer(r)
+		}
+		return err
 	})
 }
 
@@ -121,7 +124,7 @@ func (c *connection) Closed(_ amqp.Ending, done func()) {
 // logEnd speaks up only for a client that broke a rule, which its author would want to know.
 func (c *connection) logEnd(err error) {
 	level := slog.LevelDebug
-	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Condition != amqp.CondConnectionForced {
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Condition != amqp.CondConnectionForced || errors.Is(err, amqp.ErrWrongProtocol) {
 		level = slog.LevelInfo
 	}
 	c.log.Log(context.Background(), level, "connection ended", "container", c.containerID, "cause", err)

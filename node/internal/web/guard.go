@@ -1,6 +1,8 @@
 package web
 
 import (
+	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,7 +13,7 @@ import (
 )
 
 // guard lets a request through only if it is the caller's own, and the caller
-// may manage the cluster.
+// has logged in. What the caller may then do is each route's need.
 func guard(cfg Config, next http.Handler) http.HandlerFunc {
 	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -30,20 +32,48 @@ func guard(cfg Config, next http.Handler) http.HandlerFunc {
 				"without a login this node does not answer to the name %q; use its IP address or localhost, or set --admin-password", r.Host))
 			return
 		}
-		name, password, _ := r.BasicAuth()
-		user, err := cfg.Auth.Login(name, password)
+		user, err := cfg.Auth.Login(r.Context(), attemptOf(r))
 		if err != nil {
-			w.Header().Set("WWW-Authenticate", `Basic realm="pontoon", charset="UTF-8"`)
-			writeError(w, refuse(http.StatusUnauthorized, "%v; this node needs a login", err))
+			refuseLogin(w, cfg, err)
 			return
 		}
-		if err := user.Allow(auth.Manage, "#"); err != nil {
-			writeError(w, refuse(http.StatusForbidden, "%v", err))
-			return
-		}
-		next.ServeHTTP(w, r)
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, user)))
 	}
 }
+
+type callerKey struct{}
+
+// caller returns who made a request that has passed the guard.
+func caller(r *http.Request) auth.User {
+	user, _ := r.Context().Value(callerKey{}).(auth.User)
+	return user
+}
+
+// attemptOf takes a password if there is one, and else the client's certificate.
+func attemptOf(r *http.Request) auth.Attempt {
+	if name, password, _ := r.BasicAuth(); password != "" {
+		return auth.Attempt{Remote: r.RemoteAddr, Name: name, Password: password}
+	}
+	name := auth.CertifiedName(r.TLS)
+	return auth.Attempt{Remote: r.RemoteAddr, Name: name, Certified: name != ""}
+}
+
+func refuseLogin(w http.ResponseWriter, cfg Config, err error) {
+	switch c := cfg.Cluster(); {
+	case errors.Is(err, auth.ErrThrottled):
+		w.Header().Set("Retry-After", "1")
+		writeError(w, refuse(http.StatusTooManyRequests, "%v", err))
+	case c != nil && c.Ready() != nil:
+		// The login may be right. The challenge lets a browser offer the admin's.
+		w.Header().Set("WWW-Authenticate", challenge)
+		writeError(w, refuse(http.StatusUnauthorized, "%v, as far as this node knows; until it is ready, only its --admin-user is sure to get in", err))
+	default:
+		w.Header().Set("WWW-Authenticate", challenge)
+		writeError(w, refuse(http.StatusUnauthorized, "%v; this node needs a login", err))
+	}
+}
+
+const challenge = `Basic realm="pontoon", charset="UTF-8"`
 
 // isOwnHost reports whether a Host header is beyond an outsider's control.
 func isOwnHost(header string, names []string) bool {

@@ -2,11 +2,13 @@ package web
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 
 	"pontoon/cluster"
 	"pontoon/internal/api"
 	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
 )
 
 func exportTopology(r *request) (any, error) {
@@ -28,7 +30,8 @@ func applyTopology(r *request) (any, error) {
 	if t == nil {
 		return nil, refuse(http.StatusBadRequest, "the body is empty; send a topology, or {} for an empty one")
 	}
-	if _, err := r.view(); err != nil {
+	var err error
+	if t.Users, err = r.seal(t.Users...); err != nil {
 		return nil, err
 	}
 	changes, err := r.cluster.Apply(r.ctx, t, cluster.ApplyOptions{DryRun: dryRun, Prune: prune})
@@ -37,4 +40,17 @@ func applyTopology(r *request) (any, error) {
 		answer.Changes = append(answer.Changes, api.Change(c))
 	}
 	return answer, err
+}
+
+// seal hashes the users' passwords, which must go no further than this node.
+func (r *request) seal(users ...topology.User) ([]topology.User, error) {
+	v, err := r.view()
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := auth.Seal(r.ctx, users, r.cluster.ID(), v.Users())
+	if _, mistake := errors.AsType[*topology.Error](err); mistake {
+		return nil, refuse(http.StatusBadRequest, "%v", err)
+	}
+	return sealed, err
 }

@@ -1,0 +1,121 @@
+package broker
+
+import (
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
+	"pontoon/node/internal/management"
+	"pontoon/routing"
+)
+
+func denied(right auth.Right, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case right == auth.Consume:
+		return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119015: not authorized to create consumer, %v", err)
+	}
+	return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119017: not authorized to create producer, %v", err)
+}
+
+// allowSend lets any user with some right send to a dynamic node, since only
+// those whom its owner told know its name. The management address checks each
+// operation by itself.
+func (c *connection) allowSend(t *routing.Table, to routing.Destination) error {
+	switch {
+	case to.Address == management.Address:
+		return denied(auth.Send, c.user.AllowSomewhere(auth.Manage))
+	case isDynamic(to.Address) && to.Queue == "" && !topology.IsWildcard(to.Address):
+		return denied(auth.Send, c.user.AllowSomewhere(auth.Any))
+	}
+	return denied(auth.Send, c.user.AllowSend(t, to))
+}
+
+// allowConsume comes before a queue is created, replaced or consumed from. The
+// queue's name may be empty while it is not known.
+func (c *connection) allowConsume(q topology.Queue) error {
+	if !isDynamic(q.Address) {
+		return denied(auth.Consume, c.user.AllowQueue(auth.Consume, c.Cluster.View().Table().Rules(), q))
+	}
+	if _, owned := c.dynamicNodes.Load(q.Address); !owned {
+		if _, exists := c.Cluster.View().Address(q.Address); !exists {
+			return errNoSource
+		}
+		return amqp.Errorf(amqp.CondUnauthorizedAccess, "only the connection that made %s may consume from it", q.Address)
+	}
+	// Owning the address gives no right to a topic that would feed the queue by its name.
+	if topic, fed := c.Cluster.View().Table().ConsumerQueue(q.Name); fed {
+		return c.allowConsume(topology.Queue{Name: q.Name, Address: topic})
+	}
+	return denied(auth.Consume, c.user.AllowSomewhere(auth.Any))
+}
+
+// A permit asks again whether a link may go on.
+type permit func() error
+
+// hold ties an accepted link to the right that it was accepted under.
+func (c *connection) hold(l *amqp.Link, p permit) {
+	l.SetLabel(p)
+	c.recheck(l) // the right may have gone during the attach
+}
+
+// holdProducer is hold for a link with a fixed target. The anonymous relay asks for each message.
+func (c *connection) holdProducer(r *amqp.Receiver) {
+	target := r.Remote().Target
+	if target.Dynamic || target.Address == "" {
+		return
+	}
+	c.hold(&r.Link, func() error {
+		t := c.Cluster.View().Table()
+		to, err := t.ParseAddress(target.Address)
+		if err != nil {
+			return errBadAddress(err)
+		}
+		return c.allowSend(t, to.Destination)
+	})
+}
+
+// recheck detaches rather than closes, so that a durable subscription stays.
+func (c *connection) recheck(l *amqp.Link) {
+	if p, ok := l.Label().(permit); ok {
+		if err := p(); err != nil {
+			l.Detach(refusal(err))
+		}
+	}
+}
+
+// enforce ends whatever the client may no longer do. A demoted user's open
+// transactions go too, since they may hold work done under the lost right.
+func (c *connection) enforce(demoted map[string]bool) {
+	if !c.loggedIn.Load() {
+		return
+	}
+	if err := c.user.Check(); err != nil {
+		c.conn.Close(amqp.Errorf(amqp.CondUnauthorizedAccess, "%v", err))
+		return
+	}
+	for _, l := range c.conn.Links() {
+		if l.Remote().Coordinator != nil && demoted[c.user.Name] && !c.user.IsNodeAdmin() {
+			l.Close(amqp.Errorf(amqp.CondUnauthorizedAccess, "user %q has lost a right, so its open transactions are rolled back", c.user.Name))
+		}
+		c.recheck(l)
+	}
+}
+
+// followUsers has every client checked again whenever the cluster's users change.
+func (b *Broker) followUsers(seen cluster.View) {
+	for {
+		next, err := b.Cluster.ViewAfter(b.work, seen)
+		if err != nil {
+			return
+		}
+		if !auth.SameList(seen.Users(), next.Users()) {
+			demoted := auth.Demoted(seen.Users(), next.Users())
+			for _, c := range b.connections() {
+				c.enforce(demoted)
+			}
+		}
+		seen = next
+	}
+}
