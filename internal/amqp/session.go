@@ -203,7 +203,7 @@ func (s *Session) onFlow(p *flow) {
 		}
 		return
 	}
-	l := s.link(p.handle.N)
+	l := s.peerHandle[p.handle.N] // go-amqp may top up credit after its own detach, so a stray flow is no fault
 	switch {
 	case l == nil || l.ending.Cause != 0:
 		return

@@ -74,7 +74,7 @@ func (a *applier) applyRules(current, doc Rules) error {
 		VirtualTopics: applyList(a, current.VirtualTopics, doc.VirtualTopics, "name", "prefix", "postfix"),
 		Composites:    applyList(a, current.Composites, doc.Composites, "name", "queue", "topic", "address"),
 		Policies:      applyList(a, current.Policies, doc.Policies, "match"),
-		Bridges:       applyList(a, current.Bridges, doc.Bridges, "name"),
+		Bridges:       applyList(a, current.Bridges, withLoginsApart(doc.Bridges), "name"),
 		Users:         applyList(a, current.Users, doc.Users, "name"),
 	}
 	if len(a.Differences) > 0 {

@@ -162,7 +162,7 @@ func (r Rules) Validate() error {
 		validateEach(r.Bridges), validateEach(r.Users)); err != nil {
 		return err
 	}
-	return checkForwarding(r.Composites)
+	return cmp.Or(checkForwarding(r.Composites), checkBridgeLoops(r.Bridges))
 }
 
 // rule is an entry in one of the lists of Rules.

@@ -1,23 +1,16 @@
 package catalog
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 
 	"pontoon/internal/topology"
 )
 
-// ErrNoUser refuses a change to a user that does not exist.
-var ErrNoUser = errors.New("no such user")
-
 // PutUser adds a user, or changes the keys that it sets. Unlike a document, it
 // leaves no record that a later prune would act on.
 type PutUser struct {
 	User topology.User `json:"user"`
-	// MustExist keeps a change from bringing back a user that was just deleted.
-	MustExist bool `json:"must_exist,omitempty"`
 	// Drop deletes the user of that name instead, if there is one.
 	Drop bool `json:"drop,omitempty"`
 }
@@ -32,8 +25,6 @@ func (p *PutUser) plan(s *State) (Change, error) {
 		rules.Declared = slices.DeleteFunc(slices.Clone(s.declared), func(r topology.Ref) bool { return r == p.User.Ref() })
 	case i >= 0:
 		rules.Users[i] = old[i].Merge(p.User)
-	case p.MustExist:
-		return Change{}, fmt.Errorf("user %q: %w", p.User.Name, ErrNoUser)
 	case !p.Drop:
 		rules.Users = append(rules.Users, p.User)
 	}

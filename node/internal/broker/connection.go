@@ -51,9 +51,9 @@ func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
 			})
 			return
 		}
-		var properties amqp.Map
+		properties := amqp.Map{field(link.ClusterProperty, c.Cluster.ID())}
 		if servers := c.failoverServers(c.Scheme); len(servers) > 0 {
-			properties = amqp.Map{field("failover-server-list", servers)}
+			properties = append(properties, field("failover-server-list", servers))
 		}
 		c.Roster.enter(c.conn.Context(), api.Connection{Remote: c.remote, Transport: c.Scheme, User: c.user.Name}, remote)
 		c.conn.Accept(properties)

@@ -76,6 +76,10 @@ func (c *connection) holdProducer(r *amqp.Receiver) {
 	})
 }
 
+func (c *connection) holdConsumer(s *amqp.Sender, q topology.Queue) {
+	c.hold(&s.Link, func() error { return c.allowConsume(q) })
+}
+
 // recheck detaches rather than closes, so that a durable subscription stays.
 func (c *connection) recheck(l *amqp.Link) {
 	if p, ok := l.Label().(permit); ok {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"slices"
 
 	"pontoon/cluster"
 	"pontoon/internal/api"
@@ -11,11 +12,20 @@ import (
 	"pontoon/node/internal/auth"
 )
 
+// exportTopology gives the hashes of users, but no password of any kind.
 func exportTopology(r *request) (any, error) {
 	if _, err := r.view(); err != nil {
 		return nil, err
 	}
-	return r.cluster.Export(r.ctx)
+	t, err := r.cluster.Export(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.Bridges = slices.Clone(t.Bridges)
+	for i, b := range t.Bridges {
+		t.Bridges[i] = b.WithoutSecrets()
+	}
+	return t, nil
 }
 
 // applyTopology takes JSON, not a file: the client expands variables and
