@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -30,6 +31,10 @@ type Endpoint struct {
 	Capabilities []amqp.Symbol
 	// Login is anonymous if empty.
 	Login amqp.Credentials
+	// TLS, if set, secures the connection.
+	TLS *tls.Config
+	// Attached, if set, is called once the broker has answered the link's attach.
+	Attached func()
 }
 
 // Result describes a run, whether or not it finished.
@@ -54,8 +59,9 @@ func (r Result) String() string {
 
 // run is what both kinds of client share: one connection with one link.
 type run struct {
-	conn  *amqp.Conn
-	count atomic.Int64
+	conn     *amqp.Conn
+	count    atomic.Int64
+	onAttach func()
 
 	// The rest belongs to the handlers while the connection runs.
 	began   time.Time
@@ -70,11 +76,16 @@ func (r *run) Done() int { return int(r.count.Load()) }
 
 // drive connects, has attach make the link, and waits until the run has ended.
 func (r *run) drive(ctx context.Context, e Endpoint, attach func(s *amqp.Session, name string) error) (Result, error) {
-	sock, err := new(net.Dialer).DialContext(ctx, "tcp", e.Broker)
+	dial := new(net.Dialer).DialContext
+	if e.TLS != nil {
+		dial = (&tls.Dialer{Config: e.TLS}).DialContext
+	}
+	sock, err := dial(ctx, "tcp", e.Broker)
 	if err != nil {
 		return Result{}, err
 	}
 	e.Login.Mechanism = cmp.Or(e.Login.Mechanism, amqp.SASLAnonymous)
+	r.onAttach = e.Attached
 	name := "load-" + rand.Text()
 	r.conn = amqp.NewClient(sock, amqp.Config{Open: amqp.Open{ContainerID: name}, Login: e.Login}, quiet{})
 	session, err := r.conn.Begin()
@@ -94,7 +105,11 @@ func (r *run) drive(ctx context.Context, e Endpoint, attach func(s *amqp.Session
 	return Result{Count: r.Done(), Elapsed: r.elapsed}, err
 }
 
-func (r *run) attached(*amqp.Attach) { r.began = time.Now() }
+func (r *run) attached(*amqp.Attach) {
+	if r.began = time.Now(); r.onAttach != nil {
+		r.onAttach()
+	}
+}
 
 // advance counts one more message, and returns the total.
 func (r *run) advance() int {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"pontoon/internal/amqp"
 )
@@ -18,6 +19,10 @@ type Producer struct {
 	Size int
 	// Window is how many may await their outcome: DefaultWindow if zero.
 	Window int
+	// Rate, if set, is how many to send a second. Late ones are sent at once.
+	Rate float64
+	// Until, if set, is when to stop sending.
+	Until time.Time
 	// Anonymous attaches with no address, and puts it in each message instead.
 	Anonymous bool
 	// Edit, if set, changes all of message n but its body before it is sent.
@@ -43,6 +48,11 @@ func (p *Producer) Run(ctx context.Context) (Result, error) {
 	})
 }
 
+// Due returns when message n is to be sent, at a Rate. It is for Edit and Accepted.
+func (p *Producer) Due(n int) time.Time {
+	return p.began.Add(time.Duration(float64(n-p.First) / p.Rate * float64(time.Second)))
+}
+
 // sending handles a Producer's link.
 type sending struct {
 	*Producer
@@ -50,6 +60,7 @@ type sending struct {
 	window  int
 	sent    int
 	blocked bool // by the window
+	pace    *time.Timer
 
 	fillers fillers
 	header  amqp.Header
@@ -62,6 +73,9 @@ func (s *sending) Next() (amqp.Outgoing, bool) {
 		return amqp.Outgoing{}, false
 	}
 	n := s.First + s.sent
+	if s.outOfTime() || s.early(n) {
+		return amqp.Outgoing{}, false
+	}
 	s.sent++
 	s.header = amqp.Header{Durable: true, Priority: amqp.DefaultPriority}
 	s.message = amqp.Builder{Header: &s.header}
@@ -73,6 +87,29 @@ func (s *sending) Next() (amqp.Outgoing, bool) {
 	}
 	s.head = s.fillers.appendHead(s.head[:0], &s.message, n)
 	return amqp.Outgoing{Head: s.head, Body: s.fillers.of(n), Tag: uint64(n)}, true
+}
+
+// outOfTime also ends the run, once nothing awaits its outcome.
+func (s *sending) outOfTime() bool {
+	over := !s.Until.IsZero() && time.Until(s.Until) <= 0
+	if over && s.Done() == s.sent {
+		s.end(nil)
+	}
+	return over
+}
+
+// early has the link woken when message n is due, if it is not yet.
+func (s *sending) early(n int) bool {
+	if s.Rate == 0 {
+		return false
+	}
+	wait := time.Until(s.Due(n))
+	if wait > 0 && s.pace == nil {
+		s.pace = time.AfterFunc(wait, s.link.Wake)
+	} else if wait > 0 {
+		s.pace.Reset(wait)
+	}
+	return wait > 0
 }
 
 func (s *sending) Outcome(o amqp.Outcome) {
@@ -87,7 +124,7 @@ func (s *sending) Outcome(o amqp.Outcome) {
 	if s.Accepted != nil {
 		s.Accepted(int(o.Tag))
 	}
-	if s.advance() == s.Count {
+	if done := s.advance(); done == s.Count || done == s.sent && s.outOfTime() {
 		s.end(nil)
 	} else if s.blocked {
 		s.blocked = false
