@@ -171,12 +171,7 @@ type request struct {
 
 // allow returns nil if the caller has the right on the address.
 func (r *request) allow(right auth.Right, address string) error {
-	name, password, _ := r.BasicAuth()
-	user, err := r.auth.Login(name, password)
-	if err != nil {
-		return err
-	}
-	return user.Allow(right, address)
+	return caller(r.Request).Allow(right, address)
 }
 
 // view returns the catalog with every answered change in it. A node without a
