@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	programs         = "../../testdata/interop"
-	dependencyPlugin = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
+	programs = "../../testdata/interop"
+	copyJars = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 )
 
 // Short programs start faster with the simple compiler and collector.
 var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
 
-// Each of these installs a client library if need be, and returns its folder.
+// Each of these installs a library if need be, and returns its folder.
 var (
-	qpidJMS = library("java", []string{"pom.xml"},
-		"mvn", "-B", "-q", dependencyPlugin+":copy-dependencies", "-DoutputDirectory=.")
-	proton = library("python", []string{"requirements.txt"},
+	qpidJMS = library("java", []string{"pom.xml"}, "mvn", "-B", "-q", copyJars, "-DoutputDirectory=.")
+	stock   = library("stock", []string{"pom.xml"}, "mvn", "-B", "-q", copyJars, "-DoutputDirectory=.", "-Dmdep.stripVersion")
+	proton  = library("python", []string{"requirements.txt"},
 		"python3", "-m", "pip", "install", "--quiet", "--target", ".", "--requirement", "requirements.txt")
 	rhea = library("node", []string{"package.json", "package-lock.json"},
 		"npm", "ci", "--ignore-scripts")
@@ -33,11 +33,11 @@ var (
 
 // library runs install beside copies of the manifests, in a folder of the
 // user's cache that is named for their content.
-func library(language string, manifests []string, install ...string) func(testing.TB) string {
+func library(folder string, manifests []string, install ...string) func(testing.TB) string {
 	once := sync.OnceValues(func() (string, error) {
 		files, sum := make(map[string][]byte), sha256.New()
 		for _, name := range manifests {
-			content, err := os.ReadFile(filepath.Join(programs, language, name))
+			content, err := os.ReadFile(filepath.Join(programs, folder, name))
 			if err != nil {
 				return "", err
 			}
@@ -48,7 +48,7 @@ func library(language string, manifests []string, install ...string) func(testin
 		if err != nil {
 			return "", err
 		}
-		dir := filepath.Join(cache, "pontoon-interop", fmt.Sprintf("%s-%.6x", language, sum.Sum(nil)))
+		dir := filepath.Join(cache, "pontoon-interop", fmt.Sprintf("%s-%.6x", folder, sum.Sum(nil)))
 		return dir, installOnce(dir, files, install)
 	})
 	return func(t testing.TB) string {

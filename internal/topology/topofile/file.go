@@ -7,6 +7,7 @@
 package topofile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -104,7 +105,7 @@ func Read(name string, data []byte, options Options) (*File, error) {
 	if options.CheckFilter == nil {
 		options.CheckFilter = func(string) error { return nil }
 	}
-	r := &reader{Options: options, file: &File{positions: map[topology.Ref]Position{{}: {File: name}}}}
+	r := &reader{Options: options, file: &File{positions: make(map[topology.Ref]Position)}}
 	switch text := r.decode(name, data); {
 	case r.err != nil:
 	case isXML(name, text):
@@ -116,7 +117,11 @@ func Read(name string, data []byte, options Options) (*File, error) {
 		return nil, r.err
 	}
 	if err := r.file.Topology.Validate(options.CheckFilter); err != nil {
-		return nil, r.file.Locate(err)
+		at := Position{File: name}
+		if fault, ok := errors.AsType[*topology.Error](err); ok {
+			at = cmp.Or(r.file.positions[fault.Ref], at)
+		}
+		return nil, &Error{at, err}
 	}
 	r.warnOfNearMisses()
 	return r.file, nil
@@ -127,13 +132,18 @@ func isXML(name, text string) bool {
 	return strings.HasPrefix(text, "<") && !strings.HasPrefix(text, "<<") || strings.EqualFold(filepath.Ext(name), ".xml")
 }
 
-// Locate adds to an error from topology.Apply the line that declares its subject.
+// Locate adds to a cluster's refusal of the file the line that declares its
+// subject. The refusal has crossed the network as text, so the subject is the
+// declaration that it names first. Other errors are returned as they are.
 func (f *File) Locate(err error) error {
-	position := f.positions[topology.Ref{}]
-	if fault, ok := errors.AsType[*topology.Error](err); ok && f.positions[fault.Ref] != (Position{}) {
-		position = f.positions[fault.Ref]
+	text := ": " + err.Error()
+	located, first := err, len(text)
+	for ref, at := range f.positions {
+		if i := strings.Index(text, ": "+ref.String()+": "); i >= 0 && i < first {
+			located, first = &Error{at, err}, i
+		}
 	}
-	return &Error{position, err}
+	return located
 }
 
 // reader remembers its first error, so that the formats read straight through.

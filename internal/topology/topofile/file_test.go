@@ -63,6 +63,9 @@ func applied(t *testing.T, doc topology.Topology) topology.State {
 // checkRoundTrips sends a document through JSON, as the API does, and through export.
 func checkRoundTrips(t *testing.T, doc topology.Topology) {
 	t.Helper()
+	for i := range doc.Users {
+		doc.Users[i].Password = nil // a node would hash it
+	}
 	want := applied(t, doc)
 	var viaJSON topology.Topology
 	data, err := json.Marshal(doc)
@@ -218,6 +221,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	page := fixture(t, "../../docs/topology.md")
 	for _, thing := range []any{
 		topology.Topology{}, topology.AddressSpec{}, topology.QueueSpec{}, topology.VirtualTopic{}, topology.Composite{}, topology.Policy{},
+		topology.User{},
 	} {
 		for key := range topology.Keys(reflect.ValueOf(thing)) {
 			if !strings.Contains(page, "`"+key.Name+"`") {
@@ -228,14 +232,21 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 }
 
 func TestExamplesInTheDocsLoad(t *testing.T) {
-	for _, page := range []string{"topology.md", "virtual-topics.md"} {
-		examples := regexp.MustCompile("(?s)```(?:yaml|xml)\n(.*?)```").FindAllStringSubmatch(fixture(t, "../../docs/"+page), -1)
-		if len(examples) == 0 {
-			t.Errorf("%s has no example", page)
+	pages, _ := filepath.Glob(filepath.Join(fixtures, "../../docs/*.md")) // the pattern is sound
+	options, count := Options{LookupEnv: func(name string) (string, bool) { return "set", true }}, 0
+	for _, page := range pages {
+		text := fixture(t, "../../docs/"+filepath.Base(page))
+		for _, example := range regexp.MustCompile("(?s)```(?:yaml|xml)\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			count++
+			if f, err := Read(filepath.Base(page), []byte(example[1]), options); err != nil {
+				t.Errorf("%v\nin:\n%s", err, example[1])
+			} else {
+				checkRoundTrips(t, f.Topology)
+			}
 		}
-		for _, example := range examples {
-			checkRoundTrips(t, mustRead(t, example[1]).Topology)
-		}
+	}
+	if count == 0 {
+		t.Error("the docs have no example")
 	}
 }
 

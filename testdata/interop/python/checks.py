@@ -49,7 +49,7 @@ def send(connection, address, *bodies):
 def drain(receiver, credit=100):
     """Accepts and returns all that a receiver without prefetch can have now."""
     receiver.drain(credit)
-    receiver.connection.wait(lambda: not receiver.draining())
+    receiver.connection.wait(lambda: receiver.credit == 0)
     bodies = []
     while receiver.fetcher.has_message:
         bodies.append(receiver.fetcher.pop().body)

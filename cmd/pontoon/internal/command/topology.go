@@ -10,6 +10,7 @@ import (
 
 	"pontoon/cmd/pontoon/internal/screen"
 	"pontoon/internal/api"
+	"pontoon/internal/topology"
 	"pontoon/internal/topology/topofile"
 	"pontoon/routing"
 )
@@ -55,7 +56,7 @@ Variables and includes in the file are resolved here, not on the node.`,
 		}
 		applied, err := client.Apply(ctx, &file.Topology, o)
 		if err != nil {
-			return err
+			return file.Locate(err)
 		}
 		return a.print(appliedFile{applied, file.Notes, file.Warnings}, func() error { return a.printChanges(applied) })
 	})
@@ -64,11 +65,11 @@ Variables and includes in the file are resolved here, not on the node.`,
 func (a *app) confirmPrune(ctx context.Context, client *api.Client, file *topofile.File) error {
 	preview, err := client.Apply(ctx, &file.Topology, api.ApplyOptions{DryRun: true, Prune: true})
 	if err != nil {
-		return err
+		return file.Locate(err)
 	}
 	var doomed []string
 	for _, c := range preview.Changes {
-		if c.Action == "delete" {
+		if topology.Action(c.Action) == topology.Remove {
 			doomed = append(doomed, c.Kind+" "+c.Name)
 		}
 	}
@@ -88,7 +89,7 @@ func (a *app) printChanges(applied api.Applied) error {
 			return err
 		}
 	}
-	changes := len(slices.DeleteFunc(slices.Clone(applied.Changes), func(c api.Change) bool { return c.Action == "keep" }))
+	changes := len(slices.DeleteFunc(slices.Clone(applied.Changes), func(c api.Change) bool { return topology.Action(c.Action) == topology.Keep }))
 	switch {
 	case changes == 0:
 		return a.report(nil, "There is nothing to change.")

@@ -1,0 +1,113 @@
+# Three nodes. docs/deploy.md says how to make the image and the secret.
+
+# Names for the pods. A node is ready only once it has found the others, so
+# their addresses must be published before that.
+apiVersion: v1
+kind: Service
+metadata:
+  name: pontoon-nodes
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: pontoon}
+  ports:
+    - {name: cluster, port: 7946}
+---
+# What clients connect to: any node that is ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: pontoon
+spec:
+  selector: {app.kubernetes.io/name: pontoon}
+  ports:
+    - {name: amqp, port: 5672}
+    - {name: http, port: 8161}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pontoon
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: pontoon}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: pontoon
+spec:
+  replicas: 3
+  serviceName: pontoon-nodes
+  # The first pod alone never turns ready.
+  podManagementPolicy: Parallel
+  # Time for a restarted node's replicas to catch up before the next one stops.
+  minReadySeconds: 30
+  selector:
+    matchLabels: {app.kubernetes.io/name: pontoon}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: pontoon}
+    spec:
+      # Kubernetes would add variables such as PONTOON_PORT for the services above.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: pontoon}
+      containers:
+        - name: pontoon
+          image: registry.example/pontoon:v1.0.0
+          args: [serve]
+          env:
+            - name: PONTOON_JOIN
+              value: pontoon-0.pontoon-nodes:7946,pontoon-1.pontoon-nodes:7946,pontoon-2.pontoon-nodes:7946
+            - {name: PONTOON_CLUSTER_SECRET_FILE, value: /secrets/cluster-secret}
+            - {name: PONTOON_ADMIN_PASSWORD_FILE, value: /secrets/admin-password}
+            # The login for commands run with "kubectl exec".
+            - {name: PONTOON_PASSWORD_FILE, value: /secrets/admin-password}
+          ports:
+            - {name: amqp, containerPort: 5672}
+            - {name: http, containerPort: 8161}
+            - {name: cluster, containerPort: 7946}
+            - {name: gossip, containerPort: 7946, protocol: UDP}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: secrets, mountPath: /secrets, readOnly: true}
+      volumes:
+        - name: secrets
+          secret: {secretName: pontoon}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 20Gi}
