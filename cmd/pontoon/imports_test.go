@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"internal/link"},
 	{"cluster"},
 	{"routing", "raftlog"},
-	{"internal/testcluster"},
+	{"internal/testcluster", "internal/testbrokers", "internal/load"},
 	{"internal/localcluster"},
 	{"internal/api", "internal/backup"},
 	{"internal/topology", "internal/amqp"},
