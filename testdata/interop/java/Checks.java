@@ -265,19 +265,21 @@ public class Checks {
 
     interface Subscriber { MessageConsumer to(Session session) throws JMSException; }
 
+    /** Each message goes to one consumer. One whose credit is still on its way may miss a round. */
     static void expectSplit(Session from, Topic topic, MessageConsumer... consumers) throws JMSException {
-        for (MessageConsumer consumer : consumers) {
-            expectNothing(consumer); // also proves that its credit has arrived
-        }
-        send(from, topic, numbers(20));
-        List<String> all = new ArrayList<>();
-        for (MessageConsumer consumer : consumers) {
-            for (Message m = take(consumer); m != null; m = consumer.receiveNoWait()) {
-                all.add(text(m));
+        Set<MessageConsumer> served = new HashSet<>();
+        for (int round = 0; round < 10 && served.size() < consumers.length; round++) {
+            send(from, topic, numbers(20));
+            List<String> all = new ArrayList<>();
+            for (MessageConsumer consumer : consumers) {
+                for (Message message; (message = consumer.receiveNoWait()) != null; served.add(consumer)) {
+                    all.add(text(message));
+                }
             }
+            all.sort(Comparator.comparing(Integer::valueOf));
+            equal(List.of(numbers(20)), all);
         }
-        all.sort(Comparator.comparing(Integer::valueOf));
-        equal(List.of(numbers(20)), all);
+        equal(consumers.length, served.size());
     }
 
     static void noLocal() throws Exception {
@@ -312,40 +314,33 @@ public class Checks {
         }
     }
 
+    /** The client makes its temporary destination anew on the next node. */
     static void temporary(boolean isTopic) throws Exception {
         Connection asking = connect(2, null);
         Session client = session(asking), server = session(0);
-        Queue service = client.createQueue("service-" + isTopic);
-        MessageConsumer requests = server.createConsumer(service);
-        for (boolean kill : new boolean[] {true, false}) {
-            Destination inbox = isTopic ? client.createTemporaryTopic() : client.createTemporaryQueue();
-            MessageConsumer replies = client.createConsumer(inbox);
-            Message request = client.createTextMessage("ping");
-            request.setJMSReplyTo(inbox);
-            client.createProducer(service).send(request);
-            send(server, take(requests).getJMSReplyTo(), "pong");
-            expect(replies, "pong");
-            replies.close();
-            if (inbox instanceof TemporaryQueue queue) {
-                queue.delete();
-            } else {
-                ((TemporaryTopic) inbox).delete();
-            }
-            if (kill) {
-                killNodeOf(asking);
-            }
-        }
-
-        // A temporary destination that is in use when its node dies.
-        ask("heal");
         Destination inbox = isTopic ? client.createTemporaryTopic() : client.createTemporaryQueue();
-        MessageConsumer replies = client.createConsumer(inbox);
-        killNodeOf(asking);
+        try (MessageConsumer replies = client.createConsumer(inbox)) {
+            call(client, server, inbox);
+            expect(replies, "pong");
+            killNodeOf(asking);
+            call(client, server, inbox);
+            expect(replies, "pong");
+        }
+        if (inbox instanceof TemporaryQueue queue) {
+            queue.delete();
+        } else {
+            ((TemporaryTopic) inbox).delete();
+        }
+    }
+
+    static void call(Session client, Session server, Destination inbox) throws JMSException {
+        Queue service = client.createQueue("service");
         Message request = client.createTextMessage("ping");
         request.setJMSReplyTo(inbox);
         client.createProducer(service).send(request);
-        send(server, take(requests).getJMSReplyTo(), "pong");
-        expect(replies, "pong");
+        try (MessageConsumer requests = server.createConsumer(service)) {
+            send(server, take(requests).getJMSReplyTo(), "pong");
+        }
     }
 
     static void browseAndSelect() throws Exception {

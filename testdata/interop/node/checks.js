@@ -138,7 +138,10 @@ const checks = {
     const until = async (wanted) => {
       while (seen.size < wanted) await next(receiver, "message");
     };
-    sender.on("sendable", pump).on("accepted", () => pump(accepted++));
+    sender.on("sendable", pump).on("accepted", () => {
+      accepted++;
+      pump();
+    });
     receiver.on("message", ({ message }) => seen.add(message.body));
     connection.on("disconnected", () => (sent = accepted)).on("connection_open", () => reconnections++);
 
