@@ -33,6 +33,8 @@ type Change struct {
 	Addresses []Address `json:"addresses,omitempty"`
 	Queues    []Queue   `json:"queues,omitempty"`
 	Applied   []string  `json:"applied,omitempty"`
+
+	Owners BridgeOwners `json:"bridge_owners,omitempty"`
 }
 
 // Rules are a cluster's rules, and which of them files have declared.
@@ -103,7 +105,7 @@ func (s *State) With(c *Change) (*State, error) {
 
 // Snapshot returns the state as bytes, for [Restore].
 func (s *State) Snapshot() ([]byte, error) {
-	all := Change{DropMembers: s.removed, Rules: &Rules{s.Table.Rules(), s.declared}, Applied: s.applied}
+	all := Change{DropMembers: s.removed, Rules: &Rules{s.Table.Rules(), s.declared}, Applied: s.applied, Owners: s.owners}
 	for _, m := range s.members {
 		all.Members = append(all.Members, *m)
 	}
@@ -162,6 +164,7 @@ func (s *State) change(c *Change) (err error) {
 		s.Table = s.Table.WithAddress(a.Address)
 	}
 	s.applied = appendBounded(s.applied, c.Applied, maxApplied)
+	s.owners = s.owners.with(c.Owners)
 	return s.changeQueues(c)
 }
 

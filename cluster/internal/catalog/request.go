@@ -25,6 +25,7 @@ type Request struct {
 	DropQueue   *DropQueue   `json:"drop_queue,omitempty"`
 	Apply       *Apply       `json:"apply,omitempty"`
 	PutUser     *PutUser     `json:"put_user,omitempty"`
+	PauseBridge *PauseBridge `json:"pause_bridge,omitempty"`
 }
 
 // A Condition is what the planning node sees of a member.
@@ -80,6 +81,8 @@ func (r *Request) plan(s *State, c Conditions) (Change, error) {
 		return r.Apply.plan(s, c)
 	case r.PutUser != nil:
 		return r.PutUser.plan(s)
+	case r.PauseBridge != nil:
+		return r.PauseBridge.plan(s)
 	}
 	return Change{}, fmt.Errorf("%w: the catalog's leader does not know this request; upgrade every node first", ErrRefused)
 }

@@ -37,6 +37,7 @@ type State struct {
 	queues    *iradix.Tree[*Queue] // by id
 	names     *iradix.Tree[*Queue]
 	load      map[peer.ID]Load
+	owners    BridgeOwners
 	declared  []topology.Ref // the rules that files have declared
 	applied   []string       // digests of the files applied, oldest first
 }

@@ -45,6 +45,7 @@ func (p *Plane) govern() {
 		if _, ok := l.submit(l.reign, l.founding().Plan); ok {
 			tasks.Go(l.keepVoters)
 			tasks.Go(l.keepTidy)
+			tasks.Go(l.keepBridgesOwned)
 		}
 		tasks.Wait()
 	}

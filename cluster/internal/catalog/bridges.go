@@ -1,0 +1,94 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"pontoon/cluster/internal/fault"
+	"pontoon/cluster/internal/peer"
+	"pontoon/internal/topology"
+)
+
+// BridgeOwners says which member runs each bridge. In a Change, an empty id
+// forgets the bridge.
+type BridgeOwners map[string]peer.ID
+
+func (o BridgeOwners) with(changes BridgeOwners) BridgeOwners {
+	if len(changes) == 0 {
+		return o
+	}
+	next := BridgeOwners{}
+	maps.Copy(next, o)
+	maps.Copy(next, changes)
+	maps.DeleteFunc(next, func(_ string, owner peer.ID) bool { return owner == "" })
+	return next
+}
+
+// BridgeOwner returns the member that is to run a bridge, or nil.
+func (s *State) BridgeOwner(name string) *Member { return s.Member(s.owners[name]) }
+
+// AssignBridges gives each bridge whose owner cannot run it to the fittest
+// member that has the fewest. It never moves one only to even out the load,
+// since a move interrupts the bridge.
+func AssignBridges(s *State, c Conditions) Change {
+	changes, load := BridgeOwners{}, map[peer.ID]int{}
+	for name, owner := range s.owners {
+		changes[name] = ""
+		load[owner]++
+	}
+	fitness := func(m *Member) int {
+		switch {
+		case m == nil || c[m.ID] == Absent:
+			return 0
+		case c[m.ID] == Starting:
+			return 1
+		case c[m.ID] == Unfit || m.Draining || m.Leaving:
+			return 2
+		}
+		return 3
+	}
+	candidates := slices.DeleteFunc(slices.Clone(s.members), func(m *Member) bool { return !c.up(m.ID) })
+	for _, b := range s.Table.Rules().Bridges {
+		delete(changes, b.Name)
+		owner := s.BridgeOwner(b.Name)
+		// An owner that is cut off has stopped its bridges by the time that it is Absent.
+		if len(candidates) == 0 || owner != nil && c[owner.ID] == Down {
+			continue
+		}
+		best := slices.MinFunc(candidates, func(x, y *Member) int {
+			return cmp.Or(cmp.Compare(fitness(y), fitness(x)), cmp.Compare(load[x.ID], load[y.ID]))
+		})
+		if fitness(best) > fitness(owner) {
+			changes[b.Name] = best.ID
+			load[best.ID]++
+		}
+	}
+	if len(changes) == 0 {
+		return Change{}
+	}
+	return Change{Owners: changes}
+}
+
+// PauseBridge pauses or resumes a bridge.
+type PauseBridge struct {
+	Name   string `json:"name"`
+	Paused bool   `json:"paused,omitempty"`
+}
+
+func (p *PauseBridge) plan(s *State) (Change, error) {
+	rules := s.Table.Rules()
+	i := slices.IndexFunc(rules.Bridges, func(b topology.Bridge) bool { return b.Name == p.Name })
+	if i < 0 {
+		return Change{}, fmt.Errorf("bridge %q: %w", p.Name, fault.ErrNotFound)
+	}
+	if topology.Or(rules.Bridges[i].Paused, false) == p.Paused {
+		return Change{}, nil
+	}
+	rules.Bridges = slices.Clone(rules.Bridges)
+	if rules.Bridges[i].Paused = nil; p.Paused {
+		rules.Bridges[i].Paused = new(true)
+	}
+	return Change{Rules: &Rules{rules, s.declared}}, nil
+}
