@@ -159,6 +159,8 @@ func TestMistakesGiveLineAndCause(t *testing.T) {
 		{"policies:\n- match: *.a", "on line 2, put a pattern"},
 		{"policies:\n- match: a.>.b", "f:2: .*last word"},
 		{"policies:\n\t- match: a", "f:2: .*spaces, not tabs"},
+		{"subscription-naming:\u00a0amqp\npolicies: []", "on line 1, use plain spaces"},
+		{"```yaml\npolicies: []\n```", "on line 1, remove the Markdown fence"},
 		{"policies:\n- match: ${NO}", "f:2: the variable NO is not set"},
 		{"policies:\n- match: z\xfcrich", "f:2: this line is not UTF-8"},
 		{"\n\nanycast-prefixes: ['topic://']", "f:3: .*both anycast and multicast"},

@@ -49,7 +49,8 @@ var (
 		hint string
 	}{
 		{regexp.MustCompile(`(?m)^ *\t[ \t]*\S`), "indent with spaces, not tabs"},
-		{regexp.MustCompile(`(?m)^[ -]*\x{a0}`), "indent with plain spaces, not no-break spaces"},
+		{regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`), "use plain spaces, not no-break spaces"},
+		{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 		{regexp.MustCompile(`[{\[,] *([\w-]+: +)?[\w.-]*\$\{`), "inside {...} or [...], put a value with ${...} in quotes"},
 		{regexp.MustCompile(`(?m)(match|name|prefix|queue|topic|address): +(\*($|[.,} ])|[#>] *[,}])`), "put a pattern that starts with a wildcard in quotes"},
 	}
