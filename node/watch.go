@@ -1,4 +1,12 @@
 package node
 
-// watch shows a new member to operators.
-func (n *Node) watch(m *member) { n.log.Debug("opened the data directory", "node", m.cluster.Name()) }
+import (
+	"pontoon/node/internal/metrics"
+	"pontoon/node/internal/operate"
+)
+
+// watch shows a new member to operators: to its peers' surveys, and to Prometheus.
+func (n *Node) watch(m *member) {
+	operate.AnswerSurveys(m.cluster, m.broker.Roster.All)
+	n.metrics.Watch(metrics.Sources{Cluster: m.cluster, Ready: m.ready, Connections: m.broker.Roster.All, Version: n.cfg.Version})
+}

@@ -13,7 +13,7 @@ type Explanation struct {
 	Routes    []Route    `json:"routes"`
 	Queues    []Queue    `json:"queues"`
 	Consumers []Consumer `json:"consumers"`
-	// Omitted counts the queues beyond those described, which are the fullest.
+	// Omitted counts the queues left out: all but the fullest, and those that the caller may not see.
 	Omitted int `json:"omitted"`
 }
 

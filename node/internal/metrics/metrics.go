@@ -30,7 +30,9 @@ type Sources struct {
 	Cluster     *cluster.Cluster
 	Ready       func() error
 	Connections iter.Seq[api.Connection]
-	Version     string
+	// Bridges returns those that this node runs.
+	Bridges func() []api.Bridge
+	Version string
 }
 
 // Set is one node's metrics. Its zero value has none.

@@ -17,7 +17,8 @@ import (
 
 // Explain says where a send to an address or queue goes, and why messages wait
 // there. stale is why v may be out of date, or nil; it is then the first finding.
-func Explain(ctx context.Context, c *cluster.Cluster, v cluster.View, stale error, name string) (api.Explanation, error) {
+// Queues of which sees is false are only counted.
+func Explain(ctx context.Context, c *cluster.Cluster, v cluster.View, stale error, name string, sees func(topology.Queue) bool) (api.Explanation, error) {
 	e := &explainer{cluster: c, view: v, Explanation: api.Explanation{
 		Name: name, Findings: []api.Finding{}, Routes: []api.Route{}, Queues: []api.Queue{}, Consumers: []api.Consumer{},
 	}}
@@ -25,10 +26,14 @@ func Explain(ctx context.Context, c *cluster.Cluster, v cluster.View, stale erro
 	if err != nil {
 		return e.Explanation, err
 	}
+	reached := len(queues)
+	queues = where(queues, func(name string) bool {
+		q, _ := v.Queue(name)
+		return sees(q.Queue)
+	})
 	if stale != nil {
 		e.find(api.SeverityBlocked, "no_majority", "%s Nothing moves through it until it has a majority again.%s", sentence(stale), downNodes(c.Members()))
-		e.Omitted = max(len(queues)-maxExplained, 0)
-		queues = queues[:len(queues)-e.Omitted]
+		queues = queues[:min(len(queues), maxExplained)]
 	} else if queues, err = e.inspect(ctx, queues); err != nil {
 		return e.Explanation, err
 	}
@@ -37,6 +42,7 @@ func Explain(ctx context.Context, c *cluster.Cluster, v cluster.View, stale erro
 			e.Routes = append(e.Routes, routeOf(way))
 		}
 	}
+	e.Omitted = reached - len(queues)
 	e.conclude()
 	return e.Explanation, nil
 }
@@ -136,8 +142,7 @@ func (e *explainer) inspect(ctx context.Context, names []string) (kept []string,
 		return s.Ready + s.InFlight + s.Scheduled
 	}
 	slices.SortStableFunc(statuses, func(a, b cluster.QueueStatus) int { return cmp.Compare(urgency(b), urgency(a)) })
-	e.Omitted = max(len(statuses)-maxExplained, 0)
-	statuses = statuses[:len(statuses)-e.Omitted]
+	statuses = statuses[:min(len(statuses), maxExplained)]
 
 	members, samples := e.cluster.Members(), 0
 	for _, s := range statuses {

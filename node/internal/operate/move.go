@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
@@ -19,8 +20,8 @@ const (
 
 var marks = []string{markQueue, markAddress, "x-opt-ORIG-MESSAGE-ID", "x-opt-ORIG-ROUTING-TYPE", "x-opt-ACTUAL-EXPIRY"}
 
-// MaySend returns nil if the caller may put messages on an address.
-type MaySend func(address string) error
+// MaySend returns nil if the caller may put messages there.
+type MaySend func(routing.Destination) error
 
 // A course gives the queues that a message moves to, and the message as they
 // get it. With no queues it stays.
@@ -43,11 +44,11 @@ func Move(ctx context.Context, c *cluster.Cluster, from cluster.Queue, s api.Sel
 // their attempts renewed. One that never had a queue is routed again.
 func Retry(ctx context.Context, c *cluster.Cluster, from cluster.Queue, s api.Selection, may MaySend) (api.Moved, error) {
 	return transfer(ctx, c, from, s, "retry", func(id uint64, m *amqp.Message) ([]uint64, *amqp.Message, error) {
-		address, queues := origins(c.View(), from, id, m)
+		to, queues := origins(c.View(), from, id, m)
 		if len(queues) == 0 {
 			return nil, nil, nil
 		}
-		if err := may(address); err != nil {
+		if err := may(to); err != nil {
 			return nil, nil, err
 		}
 		m, err := amqp.ParseMessage(m.Rewrite(amqp.Edit{RemoveAnnotations: marks}))
@@ -55,31 +56,30 @@ func Retry(ctx context.Context, c *cluster.Cluster, from cluster.Queue, s api.Se
 	})
 }
 
-func origins(v cluster.View, from cluster.Queue, id uint64, m *amqp.Message) (address string, queues []uint64) {
+// origins never names the queue that the message is in, nor only temporary ones.
+func origins(v cluster.View, from cluster.Queue, id uint64, m *amqp.Message) (to routing.Destination, queues []uint64) {
 	if name, ok := m.Annotation(markQueue).Text(); ok {
 		if q, exists := v.Queue(name); exists && !q.Temporary && q.ID != from.ID {
-			return q.Address, []uint64{q.ID}
+			queues = []uint64{q.ID}
+			to = routing.Destination{Address: q.Address, Queue: q.Name}
 		}
-		return "", nil
+		return to, queues
 	}
-	address, ok := m.Annotation(markAddress).Text()
-	if !ok {
-		return "", nil
+	if to.Address, _ = m.Annotation(markAddress).Text(); to.Address == "" {
+		return to, nil
 	}
-	to, lasting := routing.Destination{Address: address}, false
 	for _, target := range v.Table().Plan(to).Route(m, routing.Origin{}, id, nil) {
-		for _, way := range v.Table().Ways(to) {
-			if way.ID == target.Queue && way.ID != from.ID {
-				q, _ := v.Queue(way.Name)
-				queues, lasting = append(queues, way.ID), lasting || !q.Temporary
-				break
-			}
+		if target.Queue != from.ID {
+			queues = append(queues, target.Queue)
 		}
 	}
-	if !lasting {
-		return "", nil
+	if !slices.ContainsFunc(v.Table().Ways(to), func(w routing.Way) bool {
+		q, _ := v.Queue(w.Name)
+		return !q.Temporary && slices.Contains(queues, w.ID)
+	}) {
+		return to, nil
 	}
-	return address, queues
+	return to, queues
 }
 
 // transfer moves messages in batches, each one transaction: whatever fails, a

@@ -38,7 +38,8 @@ func destination(t *routing.Table, name string) (routing.Destination, error) {
 
 // Send sends one durable message. Unlike an AMQP sender it creates nothing, and
 // refuses a message that no queue would take: a mistyped name is the likely cause.
-func Send(ctx context.Context, c *cluster.Cluster, v cluster.View, name string, draft api.NewMessage, may MaySend) (api.Sent, error) {
+func Send(ctx context.Context, c *cluster.Cluster, name string, draft api.NewMessage, may MaySend) (api.Sent, error) {
+	v := c.View()
 	to, err := destination(v.Table(), name)
 	if err != nil {
 		return api.Sent{}, err
@@ -48,7 +49,7 @@ func Send(ctx context.Context, c *cluster.Cluster, v cluster.View, name string, 
 		return api.Sent{}, invalid("routing_type: %v", err)
 	}
 	to.RoutingType = cmp.Or(asked, to.RoutingType)
-	if err := may(to.Address); err != nil {
+	if err := may(to); err != nil {
 		return api.Sent{}, err
 	}
 	id := "ID:" + rand.Text()

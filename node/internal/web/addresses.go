@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"iter"
 	"net/http"
 	"strings"
 
@@ -15,12 +16,17 @@ func listAddresses(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := pageOf(r, v.Addresses(""), func(a cluster.Address) []string { return []string{a.Name} })
+	p, err := pageOf(r, r.addresses(v), func(a cluster.Address) []string { return []string{a.Name} })
 	answer := api.AddressPage{Addresses: []api.Address{}, Next: p.next, Total: p.total}
 	for _, a := range p.entries {
 		answer.Addresses = append(answer.Addresses, describeAddress(v, a))
 	}
 	return answer, err
+}
+
+// addresses yields those that the caller may see.
+func (r *request) addresses(v cluster.View) iter.Seq[cluster.Address] {
+	return only(v.Addresses(""), func(a cluster.Address) bool { return r.seesAddress(a.Name) })
 }
 
 func describeAddress(v cluster.View, a cluster.Address) api.Address {

@@ -141,6 +141,12 @@ func pageOf[T any](r *request, all iter.Seq[T], names func(T) []string) (p page[
 	return p, nil
 }
 
+func only[T any](all iter.Seq[T], keep func(T) bool) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		all(func(entry T) bool { return !keep(entry) || yield(entry) })
+	}
+}
+
 // text renders an error for a field that is left out when all is well.
 func text(err error) string {
 	if err == nil {

@@ -6,29 +6,18 @@ import (
 
 	"pontoon/cluster"
 	"pontoon/internal/api"
-	"pontoon/node/internal/auth"
 	"pontoon/node/internal/operate"
+	"pontoon/routing"
 )
 
-// queueFor returns a queue, if the caller has the right on its address.
-func (r *request) queueFor(right auth.Right, name string) (cluster.Queue, error) {
-	v, err := r.view()
-	if err != nil {
-		return cluster.Queue{}, err
-	}
-	q, ok := v.Queue(name)
-	if !ok {
-		return q, noQueue(name)
-	}
-	return q, r.allow(right, q.Address)
+func (r *request) maySend(to routing.Destination) error {
+	return caller(r.Request).AllowSend(r.cluster.View().Table(), to)
 }
-
-func (r *request) maySend(address string) error { return r.allow(auth.Send, address) }
 
 func peekMessages(r *request) (any, error) {
 	limit, badLimit := r.number("limit", defaultPeek, maxPeek)
 	bodyBytes, badBytes := r.number("body_bytes", defaultPeekBody, maxPeekBody)
-	q, err := r.queueFor(auth.Consume, r.name)
+	q, err := r.findQueue(r.name)
 	if err := cmp.Or(badLimit, badBytes, err); err != nil {
 		return nil, err
 	}
@@ -43,11 +32,10 @@ func sendMessage(r *request) (any, error) {
 	if draft == nil {
 		return nil, refuse(http.StatusBadRequest, `the body is empty; send a message, as in {"body": "hello"}`)
 	}
-	v, err := r.view()
-	if err != nil {
+	if err := r.allowSend(r.name); err != nil {
 		return nil, err
 	}
-	return operate.Send(r.ctx, r.cluster, v, r.name, *draft, r.maySend)
+	return operate.Send(r.ctx, r.cluster, r.name, *draft, r.maySend)
 }
 
 // source checks a selection, and returns the queue that it is from.
@@ -55,7 +43,7 @@ func (r *request) source(s api.Selection) (cluster.Queue, error) {
 	if s.Limit < 0 {
 		return cluster.Queue{}, refuse(http.StatusBadRequest, "limit is %d; leave it out, or give a count", s.Limit)
 	}
-	return r.queueFor(auth.Consume, r.name)
+	return r.findQueue(r.name)
 }
 
 func moveMessages(r *request) (any, error) {
@@ -70,8 +58,9 @@ func moveMessages(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	to, err := r.queueFor(auth.Send, m.To)
-	if err != nil {
+	// The right comes first, so that a refusal does not tell which queues exist.
+	to, missing := r.findQueue(m.To)
+	if err := cmp.Or(r.maySend(routing.Destination{Address: cmp.Or(to.Address, m.To), Queue: to.Name}), missing); err != nil {
 		return nil, err
 	}
 	return operate.Move(r.ctx, r.cluster, from, m.Selection, to)

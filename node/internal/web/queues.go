@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"net/http"
 
 	"pontoon/cluster"
@@ -17,7 +18,7 @@ func listQueues(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := pageOf(r, v.Queues(""), func(q cluster.Queue) []string { return []string{q.Name, q.Address} })
+	p, err := pageOf(r, r.queues(v), func(q cluster.Queue) []string { return []string{q.Name, q.Address} })
 	if err != nil {
 		return nil, err
 	}
@@ -27,6 +28,11 @@ func listQueues(r *request) (any, error) {
 	}
 	described, err := r.describe(names...)
 	return api.QueuePage{Queues: described, Next: p.next, Total: p.total}, err
+}
+
+// queues yields those that the caller may see.
+func (r *request) queues(v cluster.View) iter.Seq[cluster.Queue] {
+	return only(v.Queues(""), func(q cluster.Queue) bool { return r.seesQueue(v, q.Queue) })
 }
 
 // describe returns those of the named queues that exist.
@@ -47,22 +53,22 @@ func (r *request) describe(names ...string) ([]api.Queue, error) {
 	return queues, nil
 }
 
-// findQueue fails unless the queue in the path exists.
-func (r *request) findQueue() error {
+func (r *request) findQueue(name string) (cluster.Queue, error) {
 	v, err := r.view()
 	if err != nil {
-		return err
+		return cluster.Queue{}, err
 	}
-	if _, ok := v.Queue(r.name); !ok {
-		return noQueue(r.name)
+	q, ok := v.Queue(name)
+	if !ok {
+		return q, noQueue(name)
 	}
-	return nil
+	return q, nil
 }
 
 func noQueue(name string) error { return refuse(http.StatusNotFound, "there is no queue %q", name) }
 
 func getQueue(r *request) (any, error) {
-	if err := r.findQueue(); err != nil {
+	if _, err := r.findQueue(r.name); err != nil {
 		return nil, err
 	}
 	queues, err := r.describe(r.name)
@@ -85,7 +91,11 @@ func putQueue(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	q, err := r.cluster.EnsureQueue(r.ctx, cluster.Queue{Queue: newQueue(v, r.name, spec, asked)}, true)
+	wanted := newQueue(v, r.name, spec, asked)
+	if err := r.allowDeclare(v, wanted); err != nil {
+		return nil, err
+	}
+	q, err := r.cluster.EnsureQueue(r.ctx, cluster.Queue{Queue: wanted}, true)
 	if err != nil {
 		return nil, err
 	}
@@ -111,14 +121,14 @@ func newQueue(v cluster.View, name string, spec api.QueueSpec, asked topology.Ro
 }
 
 func deleteQueue(r *request) (any, error) {
-	if err := r.findQueue(); err != nil {
+	if _, err := r.findQueue(r.name); err != nil {
 		return nil, err
 	}
 	return nil, r.cluster.DeleteQueue(r.ctx, r.name, cluster.DeleteOptions{AutoCreatedAddress: true})
 }
 
 func purgeQueue(r *request) (any, error) {
-	if err := r.findQueue(); err != nil {
+	if _, err := r.findQueue(r.name); err != nil {
 		return nil, err
 	}
 	purged, err := r.cluster.Purge(r.ctx, r.name)
@@ -126,7 +136,7 @@ func purgeQueue(r *request) (any, error) {
 }
 
 func verifyQueue(r *request) (any, error) {
-	if err := r.findQueue(); err != nil {
+	if _, err := r.findQueue(r.name); err != nil {
 		return nil, err
 	}
 	digests, err := r.cluster.Verify(r.ctx, r.name)

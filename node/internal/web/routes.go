@@ -13,53 +13,68 @@ import (
 
 	"pontoon/cluster"
 	"pontoon/node/internal/auth"
+	"pontoon/node/internal/console"
 )
 
 // A route is one operation of the API.
 type route struct {
 	method, path string
 	timeout      time.Duration // zero for a stream, which only must not stall
+	needs        need
 	serve        func(*request) (any, error)
 	query        []string // the parameters that it takes
 }
 
-var searchable, rehearsable = []string{"search", "limit"}, []string{"dry_run"}
+var (
+	rehearsable = []string{"dry_run"}
+	searchable  = []string{"search", "limit"}
+	paged       = []string{"search", "limit", "after"}
+)
 
 var routes = []route{
-	{"GET", "/api/v1/cluster", changeTimeout, getCluster, nil},
-	{"GET", "/api/v1/overview", changeTimeout, getOverview, searchable},
-	{"GET", "/api/v1/connections", changeTimeout, listConnections, searchable},
-	{"GET", "/api/v1/consumers", changeTimeout, listConsumers, []string{"search", "limit", "queue"}},
-	{"GET", "/api/v1/explain/{name}", changeTimeout, explain, nil},
-	{"GET", "/api/v1/names", changeTimeout, listNames, []string{"kind", "prefix"}},
+	{"GET", "/api/v1/cluster", changeTimeout, anyUser, getCluster, nil},
+	{"PUT", "/api/v1/nodes/{name}/drain", changeTimeout, administrator, drainNode, rehearsable},
+	{"DELETE", "/api/v1/nodes/{name}/drain", changeTimeout, administrator, undrainNode, nil},
+	{"DELETE", "/api/v1/nodes/{name}", changeTimeout, administrator, removeNode, rehearsable},
 
-	{"PUT", "/api/v1/nodes/{name}/drain", changeTimeout, drainNode, rehearsable},
-	{"DELETE", "/api/v1/nodes/{name}/drain", changeTimeout, undrainNode, nil},
-	{"DELETE", "/api/v1/nodes/{name}", changeTimeout, removeNode, rehearsable},
+	{"GET", "/api/v1/overview", changeTimeout, observer, getOverview, searchable},
+	{"GET", "/api/v1/connections", changeTimeout, observer, listConnections, searchable},
+	{"GET", "/api/v1/consumers", changeTimeout, anyUser, listConsumers, []string{"search", "limit", "queue"}},
+	{"GET", "/api/v1/explain/{name}", changeTimeout, anyUser, explain, nil},
+	{"GET", "/api/v1/names", changeTimeout, anyUser, listNames, []string{"kind", "prefix"}},
 
-	{"GET", "/api/v1/queues", changeTimeout, listQueues, []string{"search", "limit", "after"}},
-	{"GET", "/api/v1/queues/{name}", changeTimeout, getQueue, nil},
-	{"PUT", "/api/v1/queues/{name}", changeTimeout, putQueue, nil},
-	{"DELETE", "/api/v1/queues/{name}", changeTimeout, deleteQueue, nil},
-	{"POST", "/api/v1/queues/{name}/purge", workTimeout, purgeQueue, nil},
-	{"POST", "/api/v1/queues/{name}/verify", workTimeout, verifyQueue, nil},
-	{"GET", "/api/v1/queues/{name}/messages", changeTimeout, peekMessages, []string{"selector", "limit", "body_bytes"}},
-	{"POST", "/api/v1/queues/{name}/move", workTimeout, moveMessages, nil},
-	{"POST", "/api/v1/queues/{name}/retry", workTimeout, retryMessages, nil},
+	{"GET", "/api/v1/queues", changeTimeout, anyUser, listQueues, paged},
+	{"GET", "/api/v1/queues/{name}", changeTimeout, onQueue(auth.Any), getQueue, nil},
+	{"PUT", "/api/v1/queues/{name}", changeTimeout, anyUser, putQueue, nil},
+	{"DELETE", "/api/v1/queues/{name}", changeTimeout, onQueue(auth.Manage), deleteQueue, nil},
+	{"POST", "/api/v1/queues/{name}/purge", workTimeout, onQueue(auth.Manage), purgeQueue, nil},
+	{"POST", "/api/v1/queues/{name}/verify", workTimeout, onQueue(auth.Manage), verifyQueue, nil},
+	{"GET", "/api/v1/queues/{name}/messages", changeTimeout, onQueue(auth.Consume), peekMessages, []string{"selector", "limit", "body_bytes"}},
+	{"POST", "/api/v1/queues/{name}/move", workTimeout, onQueue(auth.Consume), moveMessages, nil},
+	{"POST", "/api/v1/queues/{name}/retry", workTimeout, onQueue(auth.Consume), retryMessages, nil},
 
-	{"GET", "/api/v1/addresses", changeTimeout, listAddresses, []string{"search", "limit", "after"}},
-	{"GET", "/api/v1/addresses/{name}", changeTimeout, getAddress, nil},
-	{"PUT", "/api/v1/addresses/{name}", changeTimeout, putAddress, nil},
-	{"DELETE", "/api/v1/addresses/{name}", changeTimeout, deleteAddress, nil},
-	{"POST", "/api/v1/addresses/{name}/messages", changeTimeout, sendMessage, nil},
+	{"GET", "/api/v1/addresses", changeTimeout, anyUser, listAddresses, paged},
+	{"GET", "/api/v1/addresses/{name}", changeTimeout, onAddress(auth.Any), getAddress, nil},
+	{"PUT", "/api/v1/addresses/{name}", changeTimeout, onAddress(auth.Manage), putAddress, nil},
+	{"DELETE", "/api/v1/addresses/{name}", changeTimeout, onAddress(auth.Manage), deleteAddress, nil},
+	{"POST", "/api/v1/addresses/{name}/messages", changeTimeout, anyUser, sendMessage, nil},
 
-	{"GET", "/api/v1/topology", changeTimeout, exportTopology, nil},
-	{"POST", "/api/v1/topology", workTimeout, applyTopology, []string{"dry_run", "prune"}},
-	{"GET", "/api/v1/backup", 0, getBackup, nil},
-	{"POST", "/api/v1/restore", 0, postRestore, nil},
+	{"GET", "/api/v1/users", changeTimeout, administrator, listUsers, nil},
+	{"GET", "/api/v1/users/{name}", changeTimeout, administrator, getUser, nil},
+	{"PUT", "/api/v1/users/{name}", changeTimeout, administrator, putUser, nil},
+	{"DELETE", "/api/v1/users/{name}", changeTimeout, administrator, deleteUser, nil},
+
+	{"GET", "/api/v1/topology", changeTimeout, administrator, exportTopology, nil},
+	{"POST", "/api/v1/topology", workTimeout, administrator, applyTopology, []string{"dry_run", "prune"}},
+	{"GET", "/api/v1/backup", 0, administrator, getBackup, nil},
+	{"POST", "/api/v1/restore", 0, administrator, postRestore, nil},
 }
 
-var faultRoutes = []route{{"PUT", "/debug/partition", changeTimeout, putPartition, nil}}
+var faultRoutes = []route{{"PUT", "/debug/partition", changeTimeout, observer, putPartition, nil}}
+
+// contentPolicy lets the console load its own files and nothing else, and lets no other page frame it.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 func newHandler(cfg Config) http.Handler {
 	offered := routes
@@ -88,7 +103,12 @@ func newHandler(cfg Config) http.Handler {
 	mux.Handle("/", guard(cfg, protected))
 	mux.Handle("GET /healthz", probe(func() error { return nil }))
 	mux.Handle("GET /readyz", probe(cfg.Ready))
+	for pattern, file := range console.Routes() {
+		mux.Handle(pattern, unstalled(file))
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", contentPolicy)
+		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		if r.ContentLength != 0 { // the server waits for a body even if no route reads it
@@ -110,7 +130,7 @@ func probe(check func() error) http.HandlerFunc {
 
 func (rt route) handler(cfg Config) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		req := &request{Request: r, w: w, ctx: r.Context(), cluster: cfg.Cluster(), name: r.PathValue("name"), auth: cfg.Auth}
+		req := &request{Request: r, w: w, ctx: r.Context(), cluster: cfg.Cluster(), name: r.PathValue("name")}
 		if req.cluster == nil {
 			writeError(w, refuse(http.StatusServiceUnavailable, "this node is rejoining its cluster; ask another, or wait"))
 			return
@@ -124,7 +144,11 @@ func (rt route) handler(cfg Config) http.HandlerFunc {
 			req.ctx, cancel = context.WithTimeout(req.ctx, rt.timeout)
 			defer cancel()
 		}
-		answer, err := rt.serve(req)
+		var answer any
+		err := req.authorize(rt.needs)
+		if err == nil {
+			answer, err = rt.serve(req)
+		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("the cluster did not answer in time, so a change may or may not have been made; see which nodes are down (%w)", err)
 		}
@@ -137,7 +161,8 @@ func (rt route) handler(cfg Config) http.HandlerFunc {
 			writeJSON(w, http.StatusOK, answer)
 		}
 		if rehearsal, _ := req.flag("dry_run"); r.Method != http.MethodGet && !rehearsal {
-			cfg.Log.Info("API request", "method", r.Method, "uri", r.URL.RequestURI(), "remote", r.RemoteAddr, "outcome", cmp.Or(text(err), "done"))
+			cfg.Log.Info("API request", "method", r.Method, "uri", r.URL.RequestURI(), "user", caller(r).Name, "remote", r.RemoteAddr,
+				"outcome", cmp.Or(text(err), "done"))
 		}
 	}
 }
@@ -166,12 +191,6 @@ type request struct {
 	ctx     context.Context
 	cluster *cluster.Cluster
 	name    string // the {name} in its path
-	auth    *auth.Authority
-}
-
-// allow returns nil if the caller has the right on the address.
-func (r *request) allow(right auth.Right, address string) error {
-	return caller(r.Request).Allow(right, address)
 }
 
 // view returns the catalog with every answered change in it. A node without a

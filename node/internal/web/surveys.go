@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -9,6 +10,8 @@ import (
 
 	"pontoon/cluster"
 	"pontoon/internal/api"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
 	"pontoon/node/internal/operate"
 )
 
@@ -42,10 +45,13 @@ func listConsumers(r *request) (any, error) {
 		return nil, err
 	}
 	queue := r.URL.Query().Get("queue")
-	if queue != "" {
-		if _, err := r.view(); err != nil {
-			return nil, err
-		}
+	if queue == "" {
+		err = observer(r)
+	} else {
+		err = r.allowQueue(auth.Any, queue)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return operate.Consumers(r.ctx, r.cluster, queue, s)
 }
@@ -57,7 +63,14 @@ func explain(r *request) (any, error) {
 	if stale != nil {
 		stale = fmt.Errorf("the node %s is out of touch with its cluster", r.cluster.Name())
 	}
-	return operate.Explain(r.ctx, r.cluster, v, stale, r.name)
+	sees := func(q topology.Queue) bool { return r.seesQueue(v, q) }
+	if q, ok := v.Queue(r.name); !ok || !sees(q.Queue) {
+		to, _ := v.Table().ParseAddress(r.name) // Explain refuses what does not parse
+		if err := caller(r.Request).Allow(auth.Any, cmp.Or(to.Address, r.name)); err != nil {
+			return nil, err
+		}
+	}
+	return operate.Explain(r.ctx, r.cluster, v, stale, r.name, sees)
 }
 
 // listNames serves completion, so it waits for nothing: not for leaders, nor for a majority.
@@ -65,9 +78,9 @@ func listNames(r *request) (any, error) {
 	v, query := r.cluster.View(), r.URL.Query()
 	switch kind, prefix := query.Get("kind"), query.Get("prefix"); kind {
 	case "queue":
-		return namesFrom(v.Queues(""), queueName, prefix), nil
+		return namesFrom(r.queues(v), queueName, prefix), nil
 	case "address":
-		return namesFrom(v.Addresses(""), addressName, prefix), nil
+		return namesFrom(r.addresses(v), addressName, prefix), nil
 	default:
 		return nil, refuse(http.StatusBadRequest, "kind is %q; it must be queue or address", kind)
 	}

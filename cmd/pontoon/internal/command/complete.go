@@ -72,6 +72,16 @@ func namesOf(ctx context.Context, client *api.Client, kind, prefix string) (name
 	case "queue", "address":
 		found, _ := client.Names(ctx, kind, prefix)
 		return found.Names
+	case "user":
+		list, _ := client.Users(ctx)
+		for _, u := range list.Users {
+			names = append(names, u.Name)
+		}
+	case "bridge":
+		bridges, _ := client.Bridges(ctx)
+		for _, b := range bridges {
+			names = append(names, b.Name)
+		}
 	case "node":
 		cluster, _ := client.Cluster(ctx)
 		for _, n := range cluster.Nodes {

@@ -68,7 +68,7 @@ func (a *app) printExplanation(e api.Explanation) error {
 		section("Consumers:", len(e.Consumers), func() error { return a.printConsumers(e.Consumers) }),
 	)
 	if e.Omitted > 0 {
-		a.note("This leaves out %s with fewer messages; explain one by its name.", screen.Count(e.Omitted, "queue"))
+		a.note("This leaves out %s, with fewer messages or beyond your rights.", screen.Count(e.Omitted, "queue"))
 	}
 	return err
 }

@@ -1,0 +1,42 @@
+import { get } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { hrefOf } from "../lib/page.js";
+import { nameInput, send } from "../parts/actions.js";
+import { flow, routes, verdict } from "../parts/flow.js";
+import { button, empty, heading } from "../parts/widgets.js";
+
+/**
+ * @param {string} title
+ * @param {HTMLElement} top
+ * @param {string} name
+ * @returns {import("../lib/page.js").Page}
+ */
+function explained(title, top, name) {
+  const live = h("div", { class: "stack" });
+  return {
+    title,
+    element: h("div", {}, top, live),
+    async refresh() {
+      if (!name) return patch(live, h("div", { class: "card" }, empty("Name an address or a queue to see where a send goes, who holds messages, and what blocks the rest.")));
+      /** @type {api.Explanation} */
+      const e = await get(["explain", name]);
+      patch(live, verdict(e), flow(e), routes(e));
+    },
+  };
+}
+
+/** @param {string} name */
+export function addressPage(name) {
+  return explained(name, heading(name, "Address", button("Send a message", () => send(name), "primary")), name);
+}
+
+/** @param {string} name */
+export function explainPage(name) {
+  const { input, list } = nameInput(["address", "queue"], { type: "search", value: name, "aria-label": "Address or queue", placeholder: "Address or queue  ( / )" });
+  const form = h("form", { class: "actions" }, input, list, h("button", { class: "primary" }, "Explain"));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    location.hash = hrefOf("explain", input.value);
+  };
+  return explained("Explain", heading("Explain", "Why is this not moving?", form), name);
+}

@@ -1,0 +1,52 @@
+import { h } from "../lib/dom.js";
+import { age, count, depth, number, rate } from "../lib/format.js";
+import { track } from "../lib/history.js";
+import { hueOf, isDown } from "../lib/members.js";
+import { sparkline } from "./chart.js";
+import { badge, queueLink, table } from "./widgets.js";
+
+/**
+ * Shows a dot for each replica, and then the leader's name. The leader's dot is filled.
+ * @param {api.Queue} queue
+ */
+export function placement(queue) {
+  const dots = queue.replicas.map(({ node, current, lag }) => {
+    let [style, state] = ["follower", "follows"];
+    if (isDown(node)) [style, state] = ["down", "is down"];
+    else if (node === queue.leader) [style, state] = ["", "leads"];
+    else if (!current) [style, state] = ["behind", `is not current, ${count(lag, "entry", "entries")} behind`];
+    return h("i", { class: `dot ${hueOf(node)} ${style}`, role: "img", "aria-label": `${node} ${state}`, title: `${node} ${state}` });
+  });
+  return h("span", { class: "placement" }, dots, h("span", {}, queue.leader || "none"));
+}
+
+/** @param {api.Queue} queue */
+export function flags(queue) {
+  return [
+    queue.error ? badge("no leader", "blocked") : queue.ready > 0 && queue.consumers === 0 && badge("no consumer", "warning"),
+    queue.full && badge("full", "blocked"),
+    !queue.error && queue.replicas.length === 0 && badge("temporary"),
+  ];
+}
+
+/** @param {api.Queue[]} queues */
+export function queueTable(queues) {
+  const rows = queues.map((queue) => ({ ...queue, history: track(queue) }));
+  /** @typedef {(typeof rows)[number]} Row */
+  /** @type {(title: string, text: (row: Row) => string) => [string, (row: Row) => HTMLElement, string]} */
+  const figure = (title, text) => [title, (row) => {
+    const shown = row.error ? "?" : text(row);
+    return h("span", { class: shown === "0" || shown === "–" ? "muted" : undefined }, shown);
+  }, "numeric"];
+  return table(rows, (q) => q.name, [
+    ["Queue", (q) => h("div", { class: "labelled" }, queueLink(q.name), flags(q)), "wide"],
+    ["Depth", (q) => sparkline(q.history)],
+    figure("Ready", (q) => number(q.ready)),
+    figure("In flight", (q) => number(q.in_flight)),
+    figure("In/s", (q) => rate(q.history.latest?.inRate)),
+    figure("Out/s", (q) => rate(q.history.latest?.outRate)),
+    figure("Oldest", (q) => (depth(q) > 0 ? age(q.oldest_seconds) : "–")),
+    figure("Consumers", (q) => number(q.consumers)),
+    ["Leader", placement],
+  ]);
+}
