@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"pontoon/bridge"
 	"pontoon/cluster"
 	"pontoon/node/internal/broker"
 )
@@ -18,6 +19,7 @@ import (
 type member struct {
 	cluster *cluster.Cluster
 	broker  *broker.Broker
+	bridges *bridge.Service
 	log     *slog.Logger
 	files   []topologyFile
 
@@ -37,6 +39,7 @@ func (n *Node) join() (*member, error) {
 	m := &member{cluster: c, log: n.log, files: n.files, applied: make(chan struct{}), replaced: make(chan struct{})}
 	m.ctx, m.end = context.WithCancelCause(n.ctx)
 	m.broker = broker.New(broker.Config{Cluster: c, Auth: n.auth, Admit: m.admit, Version: n.cfg.Version, Log: n.log})
+	m.bridges = bridge.New(c, n.log)
 	n.watch(m)
 	if old := n.member.Swap(m); old != nil {
 		close(old.replaced)
@@ -74,6 +77,7 @@ func (n *Node) clusterConfig() cluster.Config {
 func (m *member) run() error {
 	var tasks sync.WaitGroup
 	tasks.Go(m.shedWhenUnready)
+	tasks.Go(func() { m.bridges.Run(m.ctx) })
 	tasks.Go(func() {
 		if err := applyTopology(m.ctx, m.cluster, m.files, m.log); err != nil {
 			m.end(err)

@@ -42,7 +42,7 @@ type Inbound struct {
 	sends       []*send    // by tag, in use or not
 	free        []*send
 	unconfirmed int
-	window      window
+	window      Window
 	holding     bool    // the preparer has the router, and new messages join held
 	held        []*send // in order
 	started     bool
@@ -117,7 +117,7 @@ func (in *Inbound) newSend(d amqp.Delivery) *send {
 	}
 	s.inUse, s.id, s.settled, s.hold = true, d.ID, d.Settled, d.Hold
 	in.unconfirmed++
-	in.window.observe(len(d.Payload))
+	in.window.Observe(len(d.Payload))
 	return s
 }
 

@@ -1,7 +1,48 @@
 package link
 
-import "pontoon/internal/amqp"
+import (
+	"context"
+	"encoding/binary"
+	"hash/crc32"
 
-// ClusterProperty is the property of an open frame in which a Pontoon node gives
-// its cluster's id.
-const ClusterProperty amqp.Symbol = "pontoon-cluster"
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+)
+
+const (
+	// ClusterProperty is the property of an open frame in which a Pontoon node
+	// gives its cluster's id.
+	ClusterProperty amqp.Symbol = "pontoon-cluster"
+	// CapOrigins is the capability that a receiver desires to get [Origins].
+	CapOrigins amqp.Symbol = "pontoon-origins"
+)
+
+// Origins names the messages of one queue so that another cluster, given one
+// twice, keeps it once. The zero value names none.
+type Origins struct {
+	cluster string
+	queue   uint64
+}
+
+// Consume is [cluster.Cluster.Consume], and returns the queue's Origins too.
+func Consume(ctx context.Context, c *cluster.Cluster, queue string, o cluster.ConsumerOptions, wake func()) (*cluster.Consumer, Origins, error) {
+	before, _ := c.View().Queue(queue)
+	consumer, err := c.Consume(ctx, queue, o, wake)
+	// Under an earlier queue's id, new messages would be taken for repeats.
+	if after, _ := c.View().Queue(queue); err != nil || after.ID != before.ID || after.ID == 0 {
+		return consumer, Origins{}, err
+	}
+	return consumer, Origins{c.ID(), before.ID}, nil
+}
+
+// Of returns the delivery annotations for the message with an id. They include a
+// checksum, since a cluster recovered from one node may give an id a second time.
+func (o Origins) Of(id uint64, m *amqp.Message) amqp.Map {
+	if o == (Origins{}) {
+		return nil
+	}
+	origin := append(make([]byte, 0, len(o.cluster)+2*binary.MaxVarintLen64+crc32.Size), o.cluster...)
+	origin = binary.AppendUvarint(binary.AppendUvarint(origin, o.queue), id)
+	origin = binary.BigEndian.AppendUint32(origin, crc32.ChecksumIEEE(m.Bare()))
+	return amqp.Map{{Key: amqp.Symbol(cluster.OriginAnnotation), Value: origin}}
+}

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"pontoon/cluster"
@@ -16,21 +17,22 @@ type Outbound struct {
 	sender   atomic.Pointer[amqp.Sender] // nil until the link is attached
 	browse   bool
 	ended    Ended
+	origins  Origins // zero unless the peer is a bridge that asked for them
 
 	presettled bool
 	maxSize    uint64 // the peer's limit on a message, or 0
-	head       []byte // the rewritten header of the latest redelivery
+	head       []byte // the rewritten header of the latest message that needed one
 }
 
 // NewOutbound joins a queue's consumers, and returns the handler for a sender.
 // Accept or Start comes next. Ended may be nil. Errors are those of cluster.Consume.
 func (s *Scope) NewOutbound(ctx context.Context, queue string, o cluster.ConsumerOptions, ended Ended) (*Outbound, error) {
 	out := &Outbound{scope: s, browse: o.Browse, ended: ended}
-	consumer, err := s.cluster.Consume(ctx, queue, o, out.wake)
+	consumer, origins, err := Consume(ctx, s.cluster, queue, o, out.wake)
 	if err != nil {
 		return nil, err
 	}
-	out.consumer = consumer
+	out.consumer, out.origins = consumer, origins
 	return out, nil
 }
 
@@ -43,6 +45,9 @@ func (out *Outbound) Accept(s *amqp.Sender, reply amqp.Attach) {
 // Start is Accept for a link that we attached: call it when the peer has answered.
 func (out *Outbound) Start(s *amqp.Sender) {
 	out.presettled, out.maxSize = s.Presettled(), s.Remote().MaxMessageSize
+	if !slices.Contains(s.Remote().DesiredCapabilities, CapOrigins) {
+		out.origins = Origins{}
+	}
 	out.sender.Store(s)
 	out.wake()
 }
@@ -83,8 +88,9 @@ func (out *Outbound) Next() (amqp.Outgoing, bool) {
 	}
 	next := amqp.Outgoing{Body: d.Body, Tag: d.ID}
 	var m amqp.Message
-	if d.Count > 0 && m.Parse(d.Body) == nil {
-		out.head, next.Body = m.RewriteHead(out.head[:0], amqp.Edit{AddDeliveryCount: d.Count})
+	if (d.Count > 0 || out.origins != Origins{}) && m.Parse(d.Body) == nil {
+		edit := amqp.Edit{AddDeliveryCount: d.Count, DeliveryAnnotations: out.origins.Of(d.ID, &m)}
+		out.head, next.Body = m.RewriteHead(out.head[:0], edit)
 		next.Head = out.head
 	}
 	// A message that the peer cannot take ends the link instead, and must stay in the queue.

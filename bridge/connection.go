@@ -1,0 +1,201 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"pontoon/internal/amqp"
+	"pontoon/internal/api"
+	pump "pontoon/internal/link"
+	"pontoon/internal/topology"
+)
+
+const capSharedSubs amqp.Symbol = "SHARED-SUBS"
+
+// containerID is a cluster's, not a node's, since a remote broker names a durable
+// subscription after it.
+func containerID(clusterID string) string { return "pontoon-" + clusterID }
+
+// A connection is a bridge's time with one remote broker. It implements amqp.ConnHandler.
+type connection struct {
+	bridge *bridge
+	url    topology.BrokerURL
+	amqp   *amqp.Conn
+	over   chan struct{} // closed once it is no longer the bridge's
+
+	// These are known once the remote has answered.
+	openedAt      time.Time
+	peer          string // its name in routes
+	peerContainer string // the container id that its own bridges have
+	isPontoon     bool
+	sharesSubs    bool
+}
+
+// connection returns the current one, or nil, and a channel that is closed when that changes.
+func (b *bridge) connection() (*connection, <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.conn, b.connChanged
+}
+
+func (b *bridge) setConnection(c *connection, state string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.enter(state)
+	if c != b.conn {
+		close(b.connChanged)
+		b.conn, b.connChanged = c, make(chan struct{})
+	}
+}
+
+// keepConnected tries each URL in turn, and backs off between the rounds.
+func (b *bridge) keepConnected(ctx context.Context) {
+	urls := b.config.Remotes()
+	first := duration(b.config.ReconnectDelay, defaultReconnectDelay)
+	retries := backoff{
+		first: first, most: duration(b.config.MaxReconnectDelay, max(defaultMaxReconnectDelay, first)),
+		attempts: topology.Or(b.config.ReconnectAttempts, topology.Unlimited),
+	}
+	for turn, untried := 0, len(urls); ; turn++ {
+		c := &connection{bridge: b, url: urls[turn%len(urls)], over: make(chan struct{})}
+		err := c.run(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		b.fault(b.log, fmt.Errorf("%s: %w", c.url, cmp.Or(err, errors.New("the remote closed the connection"))))
+		if untried--; !c.openedAt.IsZero() && time.Since(c.openedAt) >= soundAfter {
+			retries.reset()
+			untried = 0
+		}
+		if untried > 0 {
+			continue
+		}
+		delay, more := retries.next()
+		if !more {
+			b.enter(api.BridgeFailed)
+			b.log.Error("the bridge has used up its reconnect-attempts; pause and resume it to try again")
+			return
+		}
+		if untried = len(urls); !sleep(ctx, delay) {
+			return
+		}
+	}
+}
+
+func (c *connection) run(ctx context.Context) error {
+	b := c.bridge
+	defer close(c.over)
+	defer b.setConnection(nil, api.BridgeConnecting)
+	sock, err := dial(ctx, b.config, c.url)
+	if err != nil {
+		return err
+	}
+	c.amqp = amqp.NewClient(sock, amqp.Config{
+		Open: amqp.Open{
+			ContainerID:         containerID(b.cluster.ID()),
+			Hostname:            c.url.Host,
+			DesiredCapabilities: []amqp.Symbol{capSharedSubs},
+			Properties:          amqp.Map{field("product", "pontoon"), field("bridge", b.config.Name)},
+		},
+		Login:            credentials(b.config),
+		IdleTimeout:      duration(b.config.IdleTimeout, defaultIdleTimeout),
+		HandshakeTimeout: dialTimeout,
+		Budget:           amqp.NewBudget(budgetBytes),
+	}, c)
+	defer context.AfterFunc(ctx, func() { c.amqp.Close(nil) })()
+	return c.amqp.Run(context.WithoutCancel(ctx))
+}
+
+func field(name amqp.Symbol, value any) amqp.Entry { return amqp.Entry{Key: name, Value: value} }
+
+func (c *connection) Opened(_ *amqp.Conn, remote *amqp.Open) {
+	if remote.Properties.Get("amqp:connection-establishment-failed") == true {
+		return // its close follows, with the reason
+	}
+	c.openedAt, c.sharesSubs = time.Now(), slices.Contains(remote.OfferedCapabilities, capSharedSubs)
+	c.peer, c.peerContainer = remote.ContainerID, remote.ContainerID
+	if id, ok := remote.Properties.Get(string(pump.ClusterProperty)).(string); ok {
+		c.peer, c.peerContainer, c.isPontoon = id, containerID(id), true
+	}
+	c.bridge.totals.connects.Add(1)
+	c.bridge.log.Info("the bridge is connected", "url", c.url.String())
+	c.bridge.setConnection(c, api.BridgeConnected)
+}
+
+var errUnasked = amqp.Errorf(amqp.CondNotAllowed, "this is a bridge's connection, and it attaches its own links")
+
+func (c *connection) SenderRequested(s *amqp.Sender)     { s.Refuse(errUnasked) }
+func (c *connection) ReceiverRequested(r *amqp.Receiver) { r.Refuse(errUnasked) }
+func (c *connection) Flush()                             {}
+func (c *connection) Closed(_ amqp.Ending, done func())  { done() }
+
+func credentials(config topology.Bridge) amqp.Credentials {
+	switch config.Login() {
+	case topology.LoginPlain:
+		return amqp.Credentials{Mechanism: amqp.SASLPlain, User: *config.User, Password: string(config.Password)}
+	case topology.LoginExternal:
+		return amqp.Credentials{Mechanism: amqp.SASLExternal}
+	case topology.LoginAnonymous:
+		return amqp.Credentials{Mechanism: amqp.SASLAnonymous}
+	}
+	return amqp.Credentials{}
+}
+
+func dial(ctx context.Context, config topology.Bridge, url topology.BrokerURL) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if !url.TLS {
+		return new(net.Dialer).DialContext(ctx, "tcp", url.Addr())
+	}
+	tlsConfig, err := loadTLS(config)
+	if err != nil {
+		return nil, err
+	}
+	return (&tls.Dialer{Config: tlsConfig}).DialContext(ctx, "tcp", url.Addr())
+}
+
+// loadTLS reads the files for each connection, so that they can be replaced while a bridge runs.
+func loadTLS(config topology.Bridge) (*tls.Config, error) {
+	tlsConfig := &tls.Config{ServerName: topology.Or(config.TLSServerName, ""), MinVersion: tls.VersionTLS12}
+	roots, badRoots := readPEM("tls-ca", config.TLSCA)
+	cert, badCert := readPEM("tls-cert", config.TLSCert)
+	key, badKey := readPEM("tls-key", config.TLSKey)
+	if err := cmp.Or(badRoots, badCert, badKey); err != nil {
+		return nil, err
+	}
+	if roots != nil {
+		if tlsConfig.RootCAs = x509.NewCertPool(); !tlsConfig.RootCAs.AppendCertsFromPEM(roots) {
+			return nil, fmt.Errorf("tls-ca: %s holds no certificate in PEM form", *config.TLSCA)
+		}
+	}
+	if cert != nil {
+		pair, err := tls.X509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("tls-cert and tls-key: %w", err)
+		}
+		tlsConfig.Certificates = []tls.Certificate{pair}
+	}
+	return tlsConfig, nil
+}
+
+// readPEM returns nil for a key that is not set.
+func readPEM(key string, path *string) (content []byte, err error) {
+	if topology.Or(path, "") == "" {
+		return nil, nil
+	}
+	if info, err := os.Stat(*path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxPEMBytes) {
+		return nil, fmt.Errorf("%s: %s is not a regular file of at most %d MiB", key, *path, maxPEMBytes>>20)
+	}
+	if content, err = os.ReadFile(*path); err != nil {
+		return nil, fmt.Errorf("%s: %w; every node needs this file", key, err)
+	}
+	return content, nil
+}

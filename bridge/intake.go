@@ -1,0 +1,248 @@
+package bridge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	pump "pontoon/internal/link"
+	"pontoon/internal/topology"
+	"pontoon/routing"
+)
+
+// An intake stores what a receiver fetches, in order, and accepts each message
+// once the cluster has it. It never rejects one: what finds no room waits here,
+// and what cannot be stored is released.
+//
+// As the handler of the link and of the publisher it only takes note; the link's
+// goroutine does the work.
+type intake struct {
+	*attachment
+	amqp      *amqp.Receiver
+	publisher *cluster.Publisher
+	to        routing.Destination
+	hop       hop
+	window    pump.Window
+
+	mu     sync.Mutex
+	news   news
+	closed bool
+	failed atomic.Bool // news has a failure, so nothing may be published after it
+
+	count   uint64
+	waiting []*arrival // in order
+	storing map[uint64]*arrival
+	full    bool // the last word from the cluster was that it has no room
+	offers  backoff
+	retry   <-chan time.Time // set while waiting is held back
+}
+
+type news struct {
+	deliveries      []amqp.Delivery
+	stored, refused []uint64
+	failure         error
+	drained         bool
+}
+
+// An arrival is a message from the remote that has no outcome yet.
+type arrival struct {
+	amqp.Delivery
+	number  uint64
+	message amqp.Message
+}
+
+func newIntake(a *attachment) *intake {
+	in := &intake{
+		attachment: a, hop: a.hop(), storing: map[uint64]*arrival{},
+		to:     routing.Destination{Address: a.address, Queue: a.queue},
+		offers: backoff{first: firstOfferDelay, most: maxOfferDelay, attempts: topology.Unlimited},
+	}
+	if a.direction == topology.FromAddress {
+		in.to.RoutingType = topology.Multicast
+	}
+	in.publisher = a.bridge.cluster.NewPublisher(a.conn.peerContainer, in.to, in)
+	return in
+}
+
+func (in *intake) note(add func(*news)) {
+	in.mu.Lock()
+	add(&in.news)
+	in.mu.Unlock()
+	in.bell.ring()
+}
+
+// Deliver implements amqp.ReceiverHandler.
+func (in *intake) Deliver(d amqp.Delivery) {
+	in.note(func(n *news) {
+		if in.closed {
+			d.Hold.Release()
+			return
+		}
+		n.deliveries = append(n.deliveries, d)
+	})
+}
+
+// Drained implements amqp.ReceiverHandler.
+func (in *intake) Drained() { in.note(func(n *news) { n.drained = true }) }
+
+// Room implements cluster.PublisherHandler.
+func (in *intake) Room() { in.bell.ring() }
+
+// Confirm implements cluster.PublisherHandler.
+func (in *intake) Confirm(tags []uint64, err error) {
+	in.note(func(n *news) {
+		if err == nil {
+			n.stored = append(n.stored, tags...)
+			return
+		}
+		if n.refused = append(n.refused, tags...); !errors.Is(err, cluster.ErrFull) {
+			n.failure = err
+		}
+		in.failed.Store(true)
+	})
+}
+
+// setCredit allows n messages beyond those that work has taken in, and returns
+// how many of them work has yet to see.
+func (in *intake) setCredit(n int) int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	unseen := len(in.news.deliveries)
+	in.amqp.SetCredit(uint32(max(n-unseen, 0)))
+	return max(n, unseen)
+}
+
+func (in *intake) unsettled() int { return len(in.waiting) + len(in.storing) }
+
+// work deals with the news. It returns how many messages came, and whether a drain has ended.
+func (in *intake) work() (arrived int, drained bool, err error) {
+	n, err := in.takeNews()
+	for err == nil && len(in.waiting) > 0 && in.retry == nil && !in.failed.Load() {
+		if err = in.publish(in.waiting[0]); err == nil {
+			in.waiting[0], in.waiting = nil, in.waiting[1:]
+		}
+	}
+	in.inFlight.Store(int64(in.unsettled()))
+	return len(n.deliveries), n.drained, err
+}
+
+func (in *intake) takeNews() (news, error) {
+	in.mu.Lock()
+	n := in.news
+	in.news = news{}
+	in.failed.Store(false)
+	in.mu.Unlock()
+
+	for _, d := range n.deliveries {
+		in.count++
+		in.window.Observe(len(d.Payload))
+		in.waiting = append(in.waiting, &arrival{Delivery: d, number: in.count})
+	}
+	// A send to a queue that is gone is confirmed too.
+	if q, _ := in.bridge.cluster.View().Queue(in.queue); q.ID != in.queueID {
+		n.stored, n.refused, n.failure = nil, append(n.refused, n.stored...), cluster.ErrQueueDeleted
+	}
+	in.accept(n.stored)
+	in.holdBack(n.refused)
+	if n.failure != nil {
+		return n, fmt.Errorf("storing a message in %s: %w", in.local(), n.failure)
+	}
+	return n, nil
+}
+
+func (in *intake) accept(numbers []uint64) {
+	for _, number := range numbers {
+		in.settle(in.storing[number], amqp.Accepted)
+		delete(in.storing, number)
+	}
+	in.messages.Add(uint64(len(numbers)))
+	in.bridge.totals.received.Add(uint64(len(numbers)))
+	if len(numbers) > 0 && in.retry == nil {
+		in.full = false
+		in.offers.reset()
+	}
+}
+
+// holdBack returns messages to their place in the line, which then waits for a while.
+func (in *intake) holdBack(numbers []uint64) {
+	if len(numbers) == 0 {
+		return
+	}
+	for _, number := range numbers {
+		in.waiting = append(in.waiting, in.storing[number])
+		delete(in.storing, number)
+	}
+	slices.SortFunc(in.waiting, func(a, b *arrival) int { return cmp.Compare(a.number, b.number) })
+	in.refused.Add(uint64(len(numbers)))
+	delay, _ := in.offers.next()
+	in.full, in.retry = true, time.After(delay)
+}
+
+func (in *intake) publish(a *arrival) error {
+	if a.Format != 0 {
+		return fmt.Errorf("the remote sent a message of format %#x, and only standard AMQP messages can be stored", a.Format)
+	}
+	if err := a.message.Parse(a.Payload); err != nil {
+		return fmt.Errorf("the remote sent a malformed message: %w", err)
+	}
+	edit, loops := in.hop.take(&a.message)
+	if loops && in.hop.copies {
+		in.looped.Add(1)
+		in.settle(a, amqp.Accepted)
+		return nil
+	}
+	// Another broker may hand on an origin that was meant for it, and that is not this delivery's.
+	if origin := a.message.DeliveryAnnotation(cluster.OriginAnnotation); in.conn.isPontoon && !origin.IsNull() {
+		edit.DeliveryAnnotations = amqp.Map{field(cluster.OriginAnnotation, origin)}
+	}
+	if err := a.message.Parse(a.message.Rewrite(edit)); err != nil {
+		return fmt.Errorf("the remote sent a message with malformed annotations: %w", err)
+	}
+	in.storing[a.number] = a
+	in.publisher.Publish(&a.message, in.to, nil, a.number)
+	return nil
+}
+
+func (in *intake) settle(a *arrival, outcome amqp.StateKind) {
+	if a.Hold.Release(); !a.Settled {
+		in.amqp.Settle(a.ID, amqp.State{Kind: outcome})
+	}
+}
+
+// giveBack waits a moment for what is being stored, and releases all the rest.
+func (in *intake) giveBack() {
+	grace := time.After(stopGrace)
+	for waiting := true; waiting; {
+		_, _ = in.takeNews() // the link is ending already
+		if len(in.storing) == 0 {
+			break
+		}
+		select {
+		case <-in.bell:
+		case <-grace:
+			waiting = false
+		}
+	}
+	for _, a := range in.storing {
+		in.settle(a, amqp.Released)
+	}
+	for _, a := range in.waiting {
+		in.settle(a, amqp.Released)
+	}
+}
+
+func (in *intake) close() {
+	in.publisher.Close()
+	in.note(func(n *news) {
+		in.closed = true
+		for _, d := range n.deliveries {
+			d.Hold.Release()
+		}
+	})
+}

@@ -1,0 +1,193 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/amqp"
+	"pontoon/internal/api"
+)
+
+// A link joins one local queue or address to one remote address. It lasts
+// through any number of attachments, on any number of connections.
+type link struct {
+	match
+	bridge         *bridge
+	log            *slog.Logger
+	remote, filter string
+	watch          *cluster.QueueWatch // of a from-queue link
+	retire         func() bool         // if set, ends the link once it is idle
+	retries        backoff
+
+	demand atomic.Bool
+	bell   bell // rings for all that the link's goroutine has to look at
+
+	condition
+	sending                             atomic.Pointer[sender]
+	messages, refused, looped, attaches atomic.Uint64
+	inFlight                            atomic.Int64
+}
+
+func (b *bridge) newLink(m match, filter string) *link {
+	l := &link{match: m, bridge: b, remote: m.Remote(m.address, m.queue), filter: filter, retries: m.recovery, bell: newBell()}
+	l.log = b.log.With("policy", m.Name, "local", m.local(), "remote", l.remote)
+	l.enter(api.LinkIdle)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.links[l] = struct{}{}
+	return l
+}
+
+func (l *link) setDemand(demand bool) {
+	if l.demand.Swap(demand) != demand {
+		l.bell.ring()
+	}
+}
+
+// run keeps the link attached while there is demand and a connection.
+func (l *link) run(ctx context.Context) {
+	defer func() {
+		l.bridge.mu.Lock()
+		defer l.bridge.mu.Unlock()
+		delete(l.bridge.links, l)
+	}()
+	for ctx.Err() == nil {
+		conn, connChanged := l.bridge.connection()
+		switch {
+		case !l.demand.Load():
+			if l.retire != nil && l.retire() {
+				return
+			}
+			l.retries.reset()
+			l.enter(api.LinkIdle)
+		case conn == nil:
+			l.enter(api.LinkWaiting)
+		default:
+			l.recover(ctx, conn, l.attach(ctx, conn))
+			continue
+		}
+		select {
+		case <-l.bell:
+		case <-connChanged:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// attach serves one attachment to its end. Each has a session of its own, since
+// some brokers answer a bad link by ending its session.
+func (l *link) attach(ctx context.Context, conn *connection) error {
+	l.enter(api.LinkAttaching)
+	session, err := conn.amqp.Begin()
+	if err != nil {
+		return err
+	}
+	defer session.End(nil)
+	defer l.inFlight.Store(0)
+	a := &attachment{link: l, conn: conn, session: session, answered: make(chan struct{}), ended: make(chan struct{})}
+	if l.direction.Inward() {
+		return receive(ctx, a)
+	}
+	return send(ctx, a)
+}
+
+// recover waits until another attachment is due after one that ended with err.
+func (l *link) recover(ctx context.Context, conn *connection, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	var due <-chan time.Time
+	l.enter(api.LinkWaiting)
+	if !errors.Is(err, amqp.ErrEnded) { // which is the connection's fault to report
+		l.fault(l.log, err)
+		if delay, more := l.retries.next(); more {
+			due = time.After(delay)
+		} else {
+			l.enter(api.LinkFailed)
+		}
+	}
+	for l.demand.Load() {
+		select {
+		case <-l.bell:
+		case <-due:
+			return
+		case <-conn.over:
+			l.retries.reset()
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// An attachment is what a sender and a receiver share: one AMQP link, from its
+// attach to its end.
+type attachment struct {
+	*link
+	conn     *connection
+	session  *amqp.Session
+	answered chan struct{}
+	ended    chan struct{}
+	ending   amqp.Ending // set before ended is closed
+}
+
+func (a *attachment) onAnswer(*amqp.Attach) { close(a.answered) }
+
+// Detached implements amqp.LinkHandler.
+func (a *attachment) Detached(e amqp.Ending, done func()) {
+	a.ending = e
+	close(a.ended)
+	done()
+}
+
+func (a *attachment) awaitAnswer(ctx context.Context) error {
+	select {
+	case <-a.answered:
+		a.attaches.Add(1)
+		a.retries.reset()
+		a.enter(api.LinkActive)
+		a.log.Debug("a bridge's link is attached", "filter", a.filter)
+		return nil
+	case <-a.ended:
+		return a.whyEnded()
+	case <-after(a.attachTimeout):
+		return fmt.Errorf("the remote did not answer the attach within %v", a.attachTimeout)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// whyEnded is for after ended is closed.
+func (a *attachment) whyEnded() error {
+	what := "the link failed"
+	switch cause := a.ending.Cause; {
+	case cause == amqp.PeerDetached:
+		what = "the remote detached the link"
+	case cause == amqp.PeerEnded:
+		what = "the remote ended the link's session"
+	case cause == amqp.PeerClosed, a.conn.amqp.Context().Err() != nil:
+		return amqp.ErrEnded
+	}
+	if a.ending.Err == nil {
+		return errors.New(what + ", and gave no reason")
+	}
+	return fmt.Errorf("%s: %w", what, a.ending.Err)
+}
+
+// uniqueName keeps a new link from stealing one that is still closing.
+func (a *attachment) uniqueName(separator string) string {
+	return fmt.Sprintf("%s%s%s-%d", a.nameFor(a.local()), separator, a.bridge.instance, a.bridge.serial.Add(1))
+}
+
+// localTerminus is what the remote is told of this end. Nothing depends on it.
+func (a *attachment) localTerminus() string {
+	if a.direction.OfQueues() {
+		return a.address + "::" + a.queue
+	}
+	return a.address
+}

@@ -1,0 +1,188 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"pontoon/internal/amqp"
+	"pontoon/internal/api"
+	pump "pontoon/internal/link"
+	"pontoon/internal/topology"
+)
+
+const (
+	selectorCode uint64      = 0x0000468C_00000004
+	selectorName amqp.Symbol = "apache.org:selector-filter:string"
+)
+
+// A receiver fetches messages from the remote while there is demand for them.
+// When demand ends it drains, so that nothing is left half delivered, and then
+// lingers, so that demand which returns soon costs no new attach.
+type receiver struct {
+	*attachment
+	amqp   *amqp.Receiver
+	intake *intake
+
+	phase    string           // api.LinkActive, LinkDraining or LinkLingering
+	deadline <-chan time.Time // of the phase
+	owed     int              // credit that the remote has yet to use or give back
+	draining bool             // the remote has yet to answer a drain
+	stopping bool
+}
+
+func receive(ctx context.Context, a *attachment) (err error) {
+	r := &receiver{attachment: a, intake: newIntake(a), phase: api.LinkActive}
+	defer r.intake.close()
+	if r.amqp, err = a.session.AttachReceiver(r.request(), r.intake, a.onAnswer); err != nil {
+		return err
+	}
+	r.intake.amqp = r.amqp
+	defer r.detach()
+	if err := a.awaitAnswer(ctx); err != nil {
+		return err
+	}
+	if (a.Filter != "" || a.queueFilter != "") && !selects(r.amqp.Remote().Source) {
+		return fmt.Errorf("the remote does not apply the filter %q, and would send every message", a.filter)
+	}
+	return r.run(ctx)
+}
+
+func (r *receiver) request() amqp.Attach {
+	source := &amqp.Source{
+		Address: r.remote, ExpiryPolicy: amqp.ExpireLinkDetach, Capabilities: r.capabilities(),
+		// Released, so that a failure of the bridge spends none of a message's attempts.
+		DefaultOutcome: amqp.State{Kind: amqp.Released},
+		Outcomes:       []amqp.Symbol{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"},
+	}
+	request := amqp.Attach{Name: r.uniqueName(":"), SenderSettleMode: r.settleMode(), Source: source, Target: &amqp.Target{Address: r.localTerminus()}}
+	if r.filter != "" {
+		source.Filter = amqp.Map{field("jms-selector", amqp.Described{Descriptor: selectorCode, Value: r.filter})}
+	}
+	if r.Priority != nil && topology.Or(r.SendPriority, true) {
+		request.Properties = amqp.Map{field("priority", int32(*r.Priority))}
+	}
+	if r.conn.isPontoon {
+		request.DesiredCapabilities = []amqp.Symbol{pump.CapOrigins}
+	}
+	if r.durable {
+		request.Name = r.nameFor(r.address)
+		source.Durable, source.ExpiryPolicy, source.DistributionMode = amqp.DurableUnsettledState, amqp.ExpireNever, "copy"
+	}
+	// A new owner can join a shared subscription while the remote still counts the old one in.
+	if r.durable && r.conn.sharesSubs && topology.Or(r.ShareSubscription, true) {
+		request.Name, source.Capabilities = r.uniqueName("|"), append(source.Capabilities, "shared")
+	}
+	return request
+}
+
+func selects(source *amqp.Source) bool {
+	return slices.ContainsFunc(source.Filter, func(e amqp.Entry) bool {
+		filter, _ := e.Value.(amqp.Described)
+		code, _ := filter.Descriptor.(uint64)
+		name, _ := filter.Descriptor.(amqp.Symbol)
+		return code == selectorCode || name == selectorName
+	})
+}
+
+// detach ends a durable subscription only if nothing here wants it any more.
+func (r *receiver) detach() {
+	r.intake.giveBack()
+	if r.durable && r.demand.Load() {
+		r.amqp.Detach(nil)
+	} else {
+		r.amqp.Close(nil)
+	}
+}
+
+func (r *receiver) run(ctx context.Context) error {
+	stop := ctx.Done()
+	for {
+		arrived, drained, err := r.intake.work()
+		if err != nil {
+			return err
+		}
+		if r.owed = max(r.owed-arrived, 0); drained {
+			r.owed, r.draining = 0, false
+		}
+		if finished := r.advance(); finished {
+			return nil
+		}
+		select {
+		case <-r.bell:
+		case <-r.intake.retry:
+			r.intake.retry = nil
+		case <-r.ended:
+			return r.whyEnded()
+		case <-stop:
+			stop, r.stopping, r.deadline = nil, true, time.After(stopGrace)
+		case <-r.deadline:
+			if r.phase == api.LinkDraining && !r.stopping {
+				r.fault(r.log, r.whyNotDrained())
+			}
+			return nil
+		}
+	}
+}
+
+func (r *receiver) whyNotDrained() error {
+	if !r.draining {
+		return fmt.Errorf("%s took no more within the drain-timeout of %v, so the rest stays at the remote", r.local(), r.drainTimeout)
+	}
+	return fmt.Errorf("the remote did not answer a drain within %v, so the link was closed", r.drainTimeout)
+}
+
+// advance moves through the phases as far as it can, and reports whether the last is over.
+func (r *receiver) advance() (finished bool) {
+	wanted := r.demand.Load() && !r.stopping
+	if r.phase == api.LinkActive && !wanted {
+		r.begin(api.LinkDraining, r.drainTimeout)
+		if r.draining = r.owed > 0 || r.amqp.Credit() > 0; r.draining {
+			r.amqp.Drain()
+		}
+	}
+	if r.phase == api.LinkDraining && !r.draining && r.intake.unsettled() == 0 {
+		r.begin(api.LinkLingering, r.linger)
+	}
+	if r.phase == api.LinkLingering && wanted {
+		r.begin(api.LinkActive, 0)
+	}
+	if r.phase == api.LinkActive {
+		r.grantCredit()
+	}
+	return r.phase == api.LinkLingering && (r.stopping || r.linger == 0)
+}
+
+func (r *receiver) begin(phase string, limit time.Duration) {
+	if r.phase = phase; !r.stopping {
+		r.deadline = after(limit)
+	}
+	r.enter(phase)
+}
+
+var errNoRoom = errors.New("a local queue is full, or short of disk space")
+
+func (r *receiver) grantCredit() {
+	unsettled := r.intake.unsettled()
+	if r.intake.full || !r.intake.publisher.HasRoom() {
+		if r.intake.full || unsettled == 0 { // or else it has only run ahead of the disk
+			r.enter(api.LinkBlocked)
+			r.fault(r.log, errNoRoom)
+		}
+		return
+	}
+	r.enter(api.LinkActive)
+	limit := r.intake.window.Size()
+	window := min(r.credits, limit)
+	switch outstanding := r.owed + unsettled; {
+	case r.pull > 0:
+		// A stored message shows in the backlog before it stops being unsettled.
+		if demand := r.watch.Demand(); outstanding == 0 && demand.Known && !demand.Backlog {
+			r.owed = r.intake.setCredit(min(r.pull, limit))
+		}
+	case outstanding <= window*r.lowCredits/r.credits:
+		r.owed = r.intake.setCredit(window - unsettled)
+	}
+}

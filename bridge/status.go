@@ -1,0 +1,144 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"pontoon/cluster"
+	"pontoon/internal/api"
+	"pontoon/internal/topology"
+)
+
+const statusQuestion = "bridges"
+
+// Status describes every bridge of a cluster, in order of name.
+func Status(ctx context.Context, c *cluster.Cluster) []api.Bridge {
+	view, statuses := c.View(), []api.Bridge{}
+	configs := view.Table().Rules().Bridges
+	if len(configs) == 0 {
+		return statuses
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	running := map[string][]api.Bridge{}
+	for _, reply := range c.Ask(ctx, statusQuestion, nil) {
+		var bridges []api.Bridge
+		if reply.Err == nil && json.Unmarshal(reply.Data, &bridges) == nil {
+			running[reply.Node] = bridges
+		}
+	}
+	for _, config := range configs {
+		owner, _ := c.BridgeOwner(view, config.Name)
+		status := outline(config, owner, api.BridgeMoving)
+		if i := slices.IndexFunc(running[owner], func(b api.Bridge) bool { return b.Name == config.Name }); i >= 0 {
+			status = running[owner][i]
+		}
+		statuses = append(statuses, status)
+	}
+	return sortedByName(statuses)
+}
+
+// Local describes the bridges that this node runs, in order of name. It asks no other node.
+func (s *Service) Local() []api.Bridge {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var statuses []api.Bridge
+	for _, b := range s.bridges {
+		if b.ctx.Err() == nil {
+			statuses = append(statuses, b.status())
+		}
+	}
+	return sortedByName(statuses)
+}
+
+func (s *Service) answer([]byte) []byte {
+	data, _ := json.Marshal(s.Local()) // it holds nothing that JSON cannot
+	return data
+}
+
+func sortedByName(statuses []api.Bridge) []api.Bridge {
+	slices.SortFunc(statuses, func(a, b api.Bridge) int { return strings.Compare(a.Name, b.Name) })
+	return statuses
+}
+
+func outline(config topology.Bridge, owner, state string) api.Bridge {
+	status := api.Bridge{Name: config.Name, Owner: owner, State: state, Links: []api.BridgeLink{}}
+	for _, url := range config.Remotes() {
+		status.URLs = append(status.URLs, url.String())
+	}
+	return status
+}
+
+func (b *bridge) status() api.Bridge {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	state, fault := b.current()
+	status := outline(b.config, b.cluster.Name(), state)
+	status.LastFault = fault
+	status.Connects, status.Sent, status.Received = b.totals.connects.Load(), b.totals.sent.Load(), b.totals.received.Load()
+	if b.conn != nil {
+		status.URL = b.conn.url.String()
+	}
+	for l := range b.links {
+		status.Links = append(status.Links, l.status())
+	}
+	slices.SortFunc(status.Links, func(x, y api.BridgeLink) int {
+		return cmp.Or(strings.Compare(x.Policy, y.Policy), strings.Compare(x.Local, y.Local), strings.Compare(x.Filter, y.Filter))
+	})
+	return status
+}
+
+func (l *link) status() api.BridgeLink {
+	status := api.BridgeLink{
+		Policy: l.Name, Kind: string(l.direction), Local: l.local(), Remote: l.remote, Filter: l.filter,
+		Messages: l.messages.Load(), InFlight: int(l.inFlight.Load()), Refused: l.refused.Load(), Looped: l.looped.Load(), Attaches: l.attaches.Load(),
+	}
+	status.State, status.LastFault = l.current()
+	if s := l.sending.Load(); s != nil && status.State == api.LinkActive {
+		if cause, since := s.stall(); cause != "" {
+			status.State, status.LastFault = api.LinkBlocked, api.LastFault{LastError: cause, LastErrorAt: since.UTC()}
+		}
+	}
+	return status
+}
+
+// A condition is the state of a bridge or a link, and its last fault.
+type condition struct {
+	conditionMu sync.Mutex
+	state       string
+	last        api.LastFault
+	loggedAt    time.Time
+}
+
+func (c *condition) enter(state string) {
+	c.conditionMu.Lock()
+	defer c.conditionMu.Unlock()
+	c.state = state
+}
+
+// fault records err, and logs it unless another was logged a moment ago.
+func (c *condition) fault(log *slog.Logger, err error) {
+	text := err.Error()
+	if len(text) > maxFaultBytes {
+		text = strings.ToValidUTF8(text[:maxFaultBytes], "") + "..."
+	}
+	c.conditionMu.Lock()
+	defer c.conditionMu.Unlock()
+	c.last = api.LastFault{LastError: text, LastErrorAt: time.Now().UTC()}
+	if time.Since(c.loggedAt) >= faultLogInterval {
+		c.loggedAt = time.Now()
+		log.Warn("a bridge is held up", "cause", text)
+	}
+}
+
+func (c *condition) current() (string, api.LastFault) {
+	c.conditionMu.Lock()
+	defer c.conditionMu.Unlock()
+	return c.state, c.last
+}

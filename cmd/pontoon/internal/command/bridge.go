@@ -1,0 +1,130 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"pontoon/cmd/pontoon/internal/screen"
+	"pontoon/internal/api"
+)
+
+func (a *app) bridge() *cobra.Command {
+	return family("bridge", "Look at, pause and resume the bridges to other brokers", a.bridgeList(), a.bridgeShow(), a.bridgePause(), a.bridgeResume())
+}
+
+func (a *app) bridgeList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the bridges", Example: "  pontoon bridge list"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, _ []string) error {
+		bridges, err := client.Bridges(ctx)
+		if err != nil {
+			return err
+		}
+		return a.print(api.BridgeList{Bridges: bridges}, func() error {
+			table := screen.NewTable(a.out, "NAME", "STATE", "OWNER", "LINKS", "SENT", "RECEIVED", "LAST ERROR")
+			for _, b := range bridges {
+				table.Row(b.Name, b.State, b.Owner, countStates(b.Links), b.Sent, b.Received, describeFault(latestFault(b)))
+			}
+			return table.Flush()
+		})
+	})
+}
+
+// countStates returns a text such as "2 active, 1 idle".
+func countStates(links []api.BridgeLink) string {
+	var states []string
+	counts := map[string]int{}
+	for _, l := range links {
+		if counts[l.State]++; counts[l.State] == 1 {
+			states = append(states, l.State)
+		}
+	}
+	for i, state := range states {
+		states[i] = fmt.Sprintf("%d %s", counts[state], state)
+	}
+	if len(states) == 0 {
+		return "none"
+	}
+	return strings.Join(states, ", ")
+}
+
+func latestFault(b api.Bridge) api.LastFault {
+	latest := b.LastFault
+	for _, l := range b.Links {
+		if l.LastErrorAt.After(latest.LastErrorAt) {
+			latest = l.LastFault
+		}
+	}
+	return latest
+}
+
+func describeFault(f api.LastFault) string {
+	if f.LastError == "" {
+		return "-"
+	}
+	return fmt.Sprintf("%v ago: %s", max(time.Since(f.LastErrorAt), 0).Round(time.Second), f.LastError)
+}
+
+func (a *app) bridgeShow() *cobra.Command {
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show one bridge, with each of its links", Example: "  pontoon bridge show legacy"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		b, err := client.Bridge(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(b, func() error {
+			summary := screen.NewTable(a.out, "Name", b.Name)
+			if b.URL != "" {
+				b.State += " to " + b.URL
+			}
+			summary.Row("State", b.State)
+			summary.Row("Owner", b.Owner)
+			summary.Row("URLs", strings.Join(b.URLs, ", "))
+			summary.Row("Messages", fmt.Sprintf("%d sent, %d received", b.Sent, b.Received))
+			summary.Row("Last error", describeFault(b.LastFault))
+			if err := summary.Flush(); err != nil {
+				return err
+			}
+			return a.printLinks(b.Links)
+		})
+	})
+}
+
+func (a *app) printLinks(links []api.BridgeLink) error {
+	if len(links) == 0 {
+		_, err := fmt.Fprintln(a.out, "\nIt has no links. A policy matches only local queues and multicast addresses that exist.")
+		return err
+	}
+	fmt.Fprintln(a.out)
+	table := screen.NewTable(a.out, "POLICY", "KIND", "LOCAL", "REMOTE", "STATE", "MESSAGES", "IN FLIGHT", "LAST ERROR")
+	for _, l := range links {
+		if l.Filter != "" {
+			l.Remote += " where " + l.Filter
+		}
+		table.Row(l.Policy, l.Kind, l.Local, l.Remote, l.State, l.Messages, l.InFlight, describeFault(l.LastFault))
+	}
+	return table.Flush()
+}
+
+func (a *app) bridgePause() *cobra.Command {
+	cmd := &cobra.Command{Use: "pause NAME", Short: "Disconnect a bridge; its messages wait where they are", Example: "  pontoon bridge pause legacy"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		if err := client.PauseBridge(ctx, args[0]); err != nil {
+			return err
+		}
+		return a.report(map[string]string{"paused": args[0]}, "Paused bridge %s.", args[0])
+	})
+}
+
+func (a *app) bridgeResume() *cobra.Command {
+	cmd := &cobra.Command{Use: "resume NAME", Short: "Let a paused bridge connect again", Example: "  pontoon bridge resume legacy"}
+	return overHTTP(cmd, func(ctx context.Context, client *api.Client, args []string) error {
+		if err := client.ResumeBridge(ctx, args[0]); err != nil {
+			return err
+		}
+		return a.report(map[string]string{"resumed": args[0]}, "Resumed bridge %s.", args[0])
+	})
+}
