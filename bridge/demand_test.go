@@ -1,0 +1,121 @@
+package bridge_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"pontoon/internal/api"
+	"pontoon/internal/load"
+)
+
+func pairWithQueue(t *testing.T) (local, far *site) {
+	t.Parallel()
+	local, far = startSite(t), startSite(t)
+	local.queues("q")
+	far.queues("q")
+	return local, far
+}
+
+func TestPullDrawsOneBatchAhead(t *testing.T) {
+	local, far := pairWithQueue(t)
+	const batch, total = 10, 60
+	far.send("q", 0, total)
+	local.bridge(far.url(), fmt.Sprintf(`from-queues: [{name: p, include: [{queue: q}], pull: %d}]`, batch))
+	consumer := local.idleConsumer("q", "")
+	for taken := range total {
+		// Once a batch is in, the next comes exactly when its last message is taken.
+		drawn := (taken/batch + 1) * batch
+		far.holds("q", total-drawn)
+		local.holds("q", drawn-taken)
+		equal(t, "message", take(t, consumer), taken)
+	}
+}
+
+func TestDemandToggledUnderLoad(t *testing.T) {
+	local, far := pairWithQueue(t)
+	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], credits: 50}]`)
+	loading, stop := context.WithCancel(t.Context())
+	producer := load.Producer{Endpoint: far.at("q"), Window: 4}
+	var producing sync.WaitGroup
+	producing.Go(func() { _, _ = producer.Run(loading) }) // it ends with its context
+	defer producing.Wait()
+	defer stop()
+
+	const toggles, each = 200, 5
+	for i := range toggles {
+		local.expect("q", i*each, each)
+		local.awaitLink("p", "has no demand", func(l api.BridgeLink) bool { return l.State != api.LinkActive })
+	}
+	stop()
+	producing.Wait()
+	local.expect("q", toggles*each, max(producer.Done()-toggles*each, 1))
+	l := local.awaitState("p", api.LinkLingering)
+	equal(t, "attaches", l.Attaches, 1)
+	// The local queue would hide a repeat, so count what crossed.
+	q, err := local.api.Queue(within(t), "q")
+	ok(t, err)
+	equal(t, "messages that crossed", l.Messages, q.Enqueued)
+}
+
+func TestLingerEndsInADetach(t *testing.T) {
+	local, far := pairWithQueue(t)
+	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], linger: 30ms}]`)
+	for n := range 2 {
+		far.send("q", n, 1)
+		local.expect("q", n, 1)
+		equal(t, "attaches", local.awaitState("p", api.LinkIdle).Attaches, uint64(n+1))
+	}
+	eventually(t, "the remote has no consumer", func() api.Queue { return far.holds("q", 0) }, func(q api.Queue) bool { return q.Consumers == 0 })
+}
+
+func TestFullQueuesDelayMessages(t *testing.T) {
+	t.Parallel()
+	for _, whenFull := range []string{"block", "fail"} {
+		for _, kind := range []string{"from", "to"} {
+			t.Run(whenFull+"/"+kind, func(t *testing.T) {
+				local, far := pairWithQueue(t)
+				source, target, policy := local, far, `to-queues: [{name: p, include: [{queue: q}]}]`
+				if kind == "from" {
+					source, target, policy = far, local, `from-queues: [{name: p, include: [{queue: q}], on-demand: false, credits: 20}]`
+				}
+				const total = 6000 // more than any window
+				source.apply(`policies: [{match: q, max-delivery-attempts: 1}]`)
+				target.apply(`policies: [{match: q, max-size: 2KiB, when-full: %s}]`, whenFull)
+				source.send("q", 0, total)
+				local.bridge(far.url(), policy)
+				if l := local.awaitState("p", api.LinkBlocked); l.LastError == "" {
+					local.awaitFault("p", "full")
+				}
+				target.apply(`policies: [{match: q, max-size: unlimited}]`)
+				target.expect("q", 0, total)
+				source.holds("q", 0)
+				source.holds("DLQ", 0)
+			})
+		}
+	}
+}
+
+func TestAddressDemand(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startSite(t)
+	local.queues("sink")
+	for _, name := range []string{"none", "wild.a", "diverted", "counted"} {
+		local.topic(name)
+		far.topic(name)
+	}
+	local.topic("wild.#", "all")
+	local.apply(`composites: [{topic: diverted, to: [{queue: sink}]}, {topic: counted, to: [{queue: sink}]}]`)
+	local.bridge(far.url(), `from-addresses: [{name: plain, include: [{address: "#"}], exclude: [{address: counted}]},
+  {name: composite, include: [{address: counted}], composite-demand: true}]`)
+	local.awaitBridge("links what has a queue", func(b api.Bridge) bool {
+		states := ""
+		for _, l := range b.Links {
+			states += l.Local + " " + l.State + ", "
+		}
+		return states == "counted active, diverted idle, none idle, wild.a active, "
+	})
+	far.send("counted", 0, 3)
+	local.expect("sink", 0, 3)
+}

@@ -1,0 +1,172 @@
+package bridge_test
+
+import (
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"pontoon/internal/amqp"
+	"pontoon/internal/api"
+)
+
+func numbered(n int) []byte {
+	return (&amqp.Builder{ApplicationProperties: amqp.Map{{Key: "n", Value: int32(n)}}, Value: "body"}).Bytes()
+}
+
+func TestSourceKeepsWhatTheRemoteDoesNotAccept(t *testing.T) {
+	t.Parallel()
+	full := amqp.Errorf(amqp.CondResourceLimitExceeded, "no room")
+	for name, c := range map[string]struct {
+		behaviour
+		cause string
+	}{
+		"release":       {behaviour{answer: &amqp.State{Kind: amqp.Released}}, "released"},
+		"modify":        {behaviour{answer: &amqp.State{Kind: amqp.Modified, DeliveryFailed: true, UndeliverableHere: true}}, "modified"},
+		"reject":        {behaviour{answer: &amqp.State{Kind: amqp.Rejected, Error: full}}, "no room"},
+		"bare reject":   {behaviour{answer: &amqp.State{Kind: amqp.Rejected}}, "rejected"},
+		"detach":        {behaviour{detach: amqp.Errorf(amqp.CondDetachForced, "go away")}, "go away"},
+		"refuse":        {behaviour{refuse: "q"}, "amqp:unauthorized-access"},
+		"ignore attach": {behaviour{ignoreAttach: "q"}, "did not answer the attach"},
+		"no credit":     {behaviour{noCredit: true}, "grants no credit"},
+		"no outcome":    {behaviour{noOutcome: true}, "no outcome for 20 messages"},
+		"short frame":   {behaviour{garbage: []byte{0, 0, 0, 3, 2, 0, 0, 0}}, "framing-error"},
+		"bad frame":     {behaviour{garbage: []byte{0, 0, 0, 13, 2, 0, 0, 0, 0, 0x53, 0x15, 0xd0, 0xff}}, "decode-error"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			local, far := startSite(t), startScript(t, c.behaviour)
+			local.queues("q")
+			local.apply(`policies: [{match: q, max-delivery-attempts: 1}]`)
+			local.send("q", 0, 20)
+			if c.ignoreAttach != "" {
+				local.apply(`bridges: [{name: b, urls: [%q], attach-timeout: 300ms}]`, far.url())
+			}
+			local.bridge(far.url(), `to-queues: [{name: p, include: [{queue: q}]}]`)
+			if c.garbage != nil {
+				local.awaitBridge("names the cause", func(b api.Bridge) bool { return strings.Contains(b.LastError, c.cause) })
+			} else {
+				local.awaitFault("p", c.cause)
+			}
+			local.holds("q", 20)
+
+			// Mended between two turns, the remote cannot take a message ahead of one it refused.
+			ok(t, local.api.PauseBridge(within(t), "b"))
+			eventually(t, "the bridge has left the queue", func() api.Queue { return local.holds("q", 20) }, func(q api.Queue) bool { return q.Consumers == 0 })
+			far.mend()
+			ok(t, local.api.ResumeBridge(within(t), "b"))
+			local.holds("q", 0)
+			local.holds("DLQ", 0)
+			accepted := far.awaitAccepted(t, 20)
+			for n, raw := range accepted[len(accepted)-20:] {
+				m, err := amqp.ParseMessage(raw)
+				ok(t, err)
+				got, _ := m.ApplicationProperty("n").Int()
+				equal(t, "message", int(got), n)
+			}
+		})
+	}
+}
+
+func TestRefusedLinkDisturbsNoOther(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{refuse: "bad"})
+	local.queues("bad", "good")
+	local.bridge(far.url(), `to-queues: [{name: bad, include: [{queue: bad}]}, {name: good, include: [{queue: good}]},
+  {name: brief, include: [{queue: DLQ}], remote-address: bad, link-recovery-attempts: 2}]`)
+	local.send("bad", 0, 5)
+	local.awaitFault("bad", "not for you")
+	local.awaitState("brief", api.LinkFailed)
+	local.send("good", 0, 5)
+	far.awaitAccepted(t, 5)
+
+	far.mend()
+	far.awaitAccepted(t, 10)
+	equal(t, "attaches of the good link", local.awaitState("good", api.LinkActive).Attaches, 1)
+	equal(t, "connections", local.awaitBridge("is there", func(api.Bridge) bool { return true }).Connects, 1)
+}
+
+func TestIgnoredDrainClosesTheLink(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{ignoreDrain: true}, numbered(0))
+	local.queues("q")
+	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], drain-timeout: 100ms}]`)
+	for n := range 2 {
+		consumer := local.idleConsumer("q", "")
+		equal(t, "message", take(t, consumer), n)
+		ok(t, consumer.Close(within(t)))
+		local.awaitFault("p", "did not answer a drain")
+		local.awaitState("p", api.LinkIdle)
+		far.with(func() { far.queue = append(far.queue, numbered(n+1)) })
+	}
+}
+
+func TestMalformedMessageStaysAtTheRemote(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{}, numbered(0), []byte{0, 0x53, 0x70, 0xc0, 0x7f}, numbered(1))
+	local.queues("q")
+	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], on-demand: false, link-recovery-attempts: 0}]`)
+	local.awaitFault("p", "malformed message")
+	local.holds("q", 1)
+	eventually(t, "the remote has the rest back", func() (left int) {
+		far.with(func() { left = len(far.queue) })
+		return left
+	}, func(left int) bool { return left == 2 })
+	far.with(func() {
+		equal(t, "outcomes that spend an attempt", far.outcomes[amqp.Rejected]+far.outcomes[amqp.Modified], 0)
+	})
+}
+
+func TestRemoteThatIgnoresAFilterIsNotFetchedFrom(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{noSelectors: true}, numbered(0))
+	local.queues("q")
+	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], on-demand: false, filter: "n = 1"}]`)
+	equal(t, "messages", local.awaitFault("p", "does not apply the filter").Messages, 0)
+}
+
+func TestAttachCarriesThePolicy(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{})
+	local.queues("q")
+	local.topic("t", "sub")
+	local.bridge(far.url(), `from-queues: [{name: queue, include: [{queue: q}], on-demand: false, remote-address: r, remote-address-suffix: .x,
+    remote-terminus-capabilities: [queue], presettle: true}],
+  from-addresses: [{name: topic, include: [{address: t}], durable: true, priority: 7}]`)
+	local.awaitState("queue", api.LinkActive)
+	local.awaitState("topic", api.LinkActive)
+	var attaches []*amqp.Attach
+	far.with(func() { attaches = slices.Clone(far.attaches) })
+	slices.SortFunc(attaches, func(a, b *amqp.Attach) int { return strings.Compare(a.Name, b.Name) })
+	queue, topic := attaches[0], attaches[1]
+
+	equal(t, "source", queue.Source.Address, "r.x")
+	equal(t, "capability", queue.Source.Capabilities[0], "queue")
+	equal[any](t, "priority of a queue's link", queue.Properties.Get("priority"), int32(-1))
+	equal(t, "settle mode", queue.SenderSettleMode, amqp.SenderSettled)
+	equal(t, "capabilities asked of or offered to another broker", len(queue.OfferedCapabilities)+len(queue.DesiredCapabilities), 0)
+
+	equal(t, "name of a durable link", topic.Name, "pontoon-bridge:b:topic:t")
+	equal(t, "durability", topic.Source.Durable, amqp.DurableUnsettledState)
+	equal[any](t, "priority", topic.Properties.Get("priority"), int32(7))
+}
+
+func TestURLsAreTriedInTurn(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startScript(t, behaviour{})
+	rude, err := net.Listen("tcp", "127.0.0.1:0")
+	ok(t, err)
+	defer rude.Close()
+	go func() {
+		for sock, err := rude.Accept(); err == nil; sock, err = rude.Accept() {
+			sock.Close()
+		}
+	}()
+	local.apply(`bridges: [{name: b, urls: ["amqp://%s"], reconnect-attempts: 2, reconnect-delay: 1ms}]`, rude.Addr())
+	failed := local.awaitBridge("gives up", func(b api.Bridge) bool { return b.State == api.BridgeFailed })
+	if !strings.Contains(failed.LastError, rude.Addr().String()) {
+		t.Fatalf("the last error, %q, does not name the URL", failed.LastError)
+	}
+	local.apply(`bridges: [{name: b, urls: ["amqp://%s", %q]}]`, rude.Addr(), far.url())
+	local.awaitBridge("takes the second", func(b api.Bridge) bool { return b.URL == far.url() })
+}

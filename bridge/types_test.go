@@ -1,0 +1,74 @@
+package bridge_test
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"testing"
+
+	"pontoon/internal/amqp"
+)
+
+func section(code uint64, value any) []byte {
+	return amqp.Append(nil, amqp.Described{Descriptor: code, Value: value})
+}
+
+// The descriptors of a message's sections.
+const header, annotations, properties, applicationProperties, data, sequence, value, footer = 0x70, 0x72, 0x73, 0x74, 0x75, 0x76, 0x77, 0x78
+
+// everyType returns durable messages that between them hold every AMQP type and
+// kind of body, some in encodings that no encoder would choose again.
+func everyType() (messages [][]byte) {
+	simple := []any{
+		nil, true, uint8(1), uint16(2), uint32(3), uint64(math.MaxUint64), int8(-1), int16(-2), int32(-3), int64(math.MinInt64),
+		float32(1.5), math.Inf(-1), amqp.Decimal32{1}, amqp.Decimal64{2}, amqp.Decimal128{3}, amqp.Char('é'), amqp.Timestamp(1e12),
+		amqp.UUID{4}, []byte{0, 0xff}, "naïve", amqp.Symbol("symbol"),
+		amqp.Value{0x70, 0, 0, 0, 0}, amqp.Value{0xb1, 0, 0, 0, 1, 'x'}, // wider than need be
+	}
+	compound := []any{
+		amqp.List{}, amqp.List(simple), amqp.Map{{Key: amqp.Symbol("z"), Value: int32(1)}, {Key: uint64(7), Value: amqp.List{"a"}}},
+		amqp.Array{Kind: amqp.KindInt, Items: []any{int32(1), int32(2)}}, amqp.Array{Kind: amqp.KindList, Items: []any{amqp.List{"a"}}},
+		amqp.Described{Descriptor: amqp.Symbol("example:type"), Value: "v"},
+	}
+	durable := section(header, amqp.List{true})
+	for _, v := range slices.Concat(simple, compound) {
+		messages = append(messages, slices.Concat(durable, section(value, v)))
+	}
+	var named amqp.Map
+	for i, v := range simple {
+		named = append(named, amqp.Entry{Key: string(rune('z' - i)), Value: v})
+	}
+	return append(messages,
+		slices.Concat(durable, section(data, []byte{}), section(data, []byte("second"))),
+		slices.Concat(durable, section(sequence, amqp.List{"a"}), section(sequence, amqp.List{int32(1)})),
+		slices.Concat(durable, section(data, bytes.Repeat([]byte("large"), 200_000))),
+		slices.Concat(durable,
+			section(annotations, amqp.Map{{Key: amqp.Symbol("x-opt-kept"), Value: "yes"}}),
+			section(properties, amqp.List{amqp.UUID{9}, nil, "to", "subject", "reply", uint64(5), amqp.Symbol("text/plain")}),
+			section(applicationProperties, named), section(data, []byte("all")),
+			section(footer, amqp.Map{{Key: amqp.Symbol("x-opt-signature"), Value: []byte{1}}})),
+	)
+}
+
+// tryEveryType takes messages from a script to the remote's queue, and back to the script.
+func tryEveryType(t *testing.T, r remote, messages [][]byte) {
+	local, ends := startSite(t), startScript(t, behaviour{}, slices.Clone(messages)...)
+	local.queues("going", "coming")
+	r.bridge(local, `to-queues: [{name: push, include: [{queue: going}], remote-address: types, PREFIX}],
+  from-queues: [{name: fetch, include: [{queue: coming}], remote-address: types, PREFIX}]`)
+	local.apply(`bridges: [{name: ends, urls: [%q], from-queues: [{name: first, include: [{queue: going}]}], to-queues: [{name: last, include: [{queue: coming}]}]}]`, ends.url())
+	defer func() {
+		if t.Failed() {
+			t.Log(local.api.Bridges(within(t)))
+		}
+	}()
+	for i, raw := range ends.awaitAccepted(t, len(messages)) {
+		got, err := amqp.ParseMessage(raw)
+		ok(t, err)
+		want, err := amqp.ParseMessage(messages[i])
+		ok(t, err)
+		if !bytes.Equal(got.Bare(), want.Bare()) || !bytes.Equal(got.Footer(), want.Footer()) || !bytes.Equal(got.Annotation("x-opt-kept"), want.Annotation("x-opt-kept")) {
+			t.Errorf("message %d came back as\n%.200x, and was\n%.200x", i, got.Bare(), want.Bare())
+		}
+	}
+}
