@@ -8,10 +8,10 @@ import (
 )
 
 var bridgeRoutes = []route{
-	{"GET", "/api/v1/bridges", changeTimeout, listBridges, nil},
-	{"GET", "/api/v1/bridges/{name}", changeTimeout, getBridge, nil},
-	{"PUT", "/api/v1/bridges/{name}/pause", changeTimeout, pauseBridge, nil},
-	{"DELETE", "/api/v1/bridges/{name}/pause", changeTimeout, pauseBridge, nil},
+	{"GET", "/api/v1/bridges", changeTimeout, administrator, listBridges, nil},
+	{"GET", "/api/v1/bridges/{name}", changeTimeout, administrator, getBridge, nil},
+	{"PUT", "/api/v1/bridges/{name}/pause", changeTimeout, administrator, pauseBridge, nil},
+	{"DELETE", "/api/v1/bridges/{name}/pause", changeTimeout, administrator, pauseBridge, nil},
 }
 
 func listBridges(r *request) (any, error) {
