@@ -33,6 +33,7 @@ type Gateway struct {
 
 	unconfirmed atomic.Int64 // bytes, over all publishers
 	inTransit   atomic.Int64
+	withholding atomic.Bool // some channel keeps messages back from low disks
 	inTxns      atomic.Int64
 	lastID      atomic.Uint64 // of consumers and transactions
 	turn        atomic.Uint64 // of the round robin among anycast queues
@@ -116,6 +117,8 @@ func (g *Gateway) signal() {
 func (g *Gateway) Recheck() {
 	g.mu.Lock()
 	g.changed = true
+	g.withholding.Store(false)
+	g.releaseHeld()
 	g.mu.Unlock()
 	g.signal()
 }

@@ -15,6 +15,7 @@ import (
 // outbox holds a channel's commands until a leader says that they are committed.
 type outbox struct {
 	filling    *submission   // the batch that sends still join
+	waiting    []*submission // not yet numbered, so that a full disk can hold them back
 	pending    []*submission // in the order of their tickets
 	sent       int           // how many of pending went out in this session
 	sentBytes  int
@@ -39,6 +40,14 @@ type submission struct {
 
 func (s *submission) size() int { return len(s.head) + len(s.tail) }
 
+// batchBytes is the size of the messages in a command that is not yet pushed.
+func (s *submission) batchBytes() int {
+	if cmd, ok := s.cmd.(*queue.Enqueue); ok {
+		return len(cmd.Batch)
+	}
+	return 0
+}
+
 // enqueue adds a message to the queue's batch. shared is the message as a batch
 // of its own, if it is large. An error means that the receipt was not taken.
 func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
@@ -51,7 +60,7 @@ func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
 		cmd := &queue.Enqueue{Batch: shared}
 		m.Describe(cmd)
 		ch.seal()
-		ch.push(&submission{cmd: cmd, numbered: true, receipts: []receipt{r}, began: time.Now()})
+		ch.waiting = append(ch.waiting, &submission{cmd: cmd, numbered: true, receipts: []receipt{r}, began: time.Now()})
 		ch.schedule()
 		return nil
 	}
@@ -69,13 +78,14 @@ func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
 	return nil
 }
 
-// submit sends a command after everything enqueued so far.
+// submit sends a command after everything enqueued so far. Only while the
+// queue's disks are low does one that brings no message go ahead: it may free space.
 func (ch *channel) submit(s *submission) {
 	ch.mu.Lock()
 	err := ch.unreachable()
 	if err == nil {
 		ch.seal()
-		ch.push(s)
+		ch.waiting = append(ch.waiting, s)
 		ch.transmit()
 	}
 	ch.mu.Unlock()
@@ -88,8 +98,8 @@ func (ch *channel) submit(s *submission) {
 func (ch *channel) seal() {
 	if s := ch.filling; s != nil {
 		ch.filling = nil
-		ch.push(s)
-		ch.lastBatch = len(s.tail)
+		ch.waiting = append(ch.waiting, s)
+		ch.lastBatch = s.batchBytes()
 	}
 }
 
@@ -125,10 +135,11 @@ func (ch *channel) transmit() {
 	if ch.leader == "" {
 		return
 	}
-	if len(ch.pending) < batchesInFlight {
+	if len(ch.pending)+len(ch.waiting) < batchesInFlight {
 		ch.seal()
 	}
-	for _, s := range ch.pending[ch.sent:] {
+	for ch.sent < len(ch.pending) || ch.promote() {
+		s := ch.pending[ch.sent]
 		if ch.sentBytes+s.size() > trickleBytes && !ch.g.admit(ch) {
 			return
 		}
@@ -137,6 +148,51 @@ func (ch *channel) transmit() {
 		ch.sentBytes += s.size()
 		ch.g.inTransit.Add(int64(s.size()))
 	}
+}
+
+// promote makes the next waiting command pending. While the queue's disks are
+// low, messages stay back: the credit that senders hold could fill any reserve,
+// and a journal with no room cannot even record what consumers settle.
+func (ch *channel) promote() bool {
+	i := 0
+	if len(ch.waiting) > 0 && ch.cramped() && ch.g.withhold(ch) {
+		i = slices.IndexFunc(ch.waiting, func(s *submission) bool { return s.batchBytes() == 0 })
+	}
+	if i < 0 || i == len(ch.waiting) {
+		return false
+	}
+	ch.push(ch.waiting[i])
+	ch.waiting = slices.Delete(ch.waiting, i, i+1)
+	return true
+}
+
+// cramped reports whether too few of the queue's replicas have room on disk.
+func (ch *channel) cramped() bool {
+	info := ch.queue()
+	if info == nil {
+		return false
+	}
+	roomy := 0
+	for _, node := range info.Replicas {
+		if !ch.g.catalog.DiskLow(node) {
+			roomy++
+		}
+	}
+	return roomy < len(info.Replicas) && roomy <= len(info.Replicas)/2
+}
+
+// withhold has ch flushed at the next Recheck, and reports whether it is still
+// cramped, since that Recheck may just have passed.
+func (g *Gateway) withhold(ch *channel) bool {
+	g.mu.Lock()
+	g.hold(ch)
+	g.withholding.Store(true)
+	g.mu.Unlock()
+	if ch.cramped() {
+		return true
+	}
+	g.Recheck()
+	return false
 }
 
 // admit reports whether more may be sent. If not, ch is flushed when it may.
@@ -149,11 +205,23 @@ func (g *Gateway) admit(ch *channel) bool {
 	if g.inTransit.Load() < transitBytes {
 		return true
 	}
+	g.hold(ch)
+	return false
+}
+
+// hold lists a channel for releaseHeld. The caller of either holds g.mu.
+func (g *Gateway) hold(ch *channel) {
 	if !ch.stalled {
 		ch.stalled = true
 		g.held = append(g.held, ch)
 	}
-	return false
+}
+
+func (g *Gateway) releaseHeld() {
+	for _, ch := range g.held {
+		ch.stalled = false
+	}
+	g.dirty, g.held = append(g.dirty, g.held...), nil
 }
 
 // arrived takes bytes out of transit.
@@ -162,10 +230,7 @@ func (g *Gateway) arrived(bytes int) {
 		return
 	}
 	g.mu.Lock()
-	for _, ch := range g.held {
-		ch.stalled = false
-	}
-	g.dirty, g.held = append(g.dirty, g.held...), nil
+	g.releaseHeld()
 	g.mu.Unlock()
 	g.signal()
 }
@@ -203,10 +268,10 @@ func (ch *channel) answered(done *wire.Done, after *afterwards) {
 func (ch *channel) abandon(cause error, after *afterwards) {
 	ch.seal()
 	ch.recall()
-	for _, s := range ch.pending {
+	for _, s := range slices.Concat(ch.pending, ch.waiting) {
 		after.add(func() { ch.complete(s, queue.OK, cause) })
 	}
-	ch.pending = nil
+	ch.pending, ch.waiting = nil, nil
 }
 
 func (ch *channel) complete(s *submission, result queue.Result, err error) {

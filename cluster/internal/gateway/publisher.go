@@ -184,7 +184,7 @@ func (p *Publisher) blocked() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.lastTo == (routing.Destination{}) {
-		return false
+		return p.g.withholding.Load() // or each new link would add its first credit to what waits
 	}
 	table, _ := p.g.catalog.Routable()
 	return p.routes.to(p.g, table, p.lastTo).blocked()

@@ -107,16 +107,7 @@ func (r *route) blocked() bool {
 		if info == nil {
 			continue
 		}
-		if ch.full.Load() && info.Settings.WhenFull == topology.Block {
-			return true
-		}
-		roomy := 0
-		for _, node := range info.Replicas {
-			if !r.g.catalog.DiskLow(node) {
-				roomy++
-			}
-		}
-		if roomy < len(info.Replicas) && roomy <= len(info.Replicas)/2 {
+		if ch.full.Load() && info.Settings.WhenFull == topology.Block || ch.cramped() {
 			return true
 		}
 	}
