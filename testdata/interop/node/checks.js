@@ -143,7 +143,9 @@ const checks = {
       pump();
     });
     receiver.on("message", ({ message }) => seen.add(message.body));
-    connection.on("disconnected", () => (sent = accepted)).on("connection_open", () => reconnections++);
+    // Not on "disconnected": rhea also forgets what is sent between that and the new attach.
+    sender.on("sender_open", () => (sent = accepted));
+    connection.on("connection_open", () => reconnections++);
 
     await until(limit);
     await ask("heal");
