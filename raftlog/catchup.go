@@ -68,6 +68,7 @@ func (r *SnapshotReader) Export(want *idset.Set, maxBytes int) (round []byte, er
 		if err != nil {
 			return nil, fmt.Errorf("export message %d: %w", id, r.journal.report(err))
 		}
+		round = slices.Grow(round, len(body)+roundSlack)
 		round = AppendMessage(binary.AppendUvarint(round, id), meta, body)
 		if last = id; len(round) >= maxBytes {
 			break

@@ -120,6 +120,11 @@ func TestDamageWhileRunningIsFoundWithoutAReader(t *testing.T) {
 			time.Sleep(time.Second)
 			err = j.report(j.scrub.step(j, time.Now()))
 		}
+		if filepath.Base(path) == "manifest" { // all that it says is in memory
+			must(t, err)
+			must(t, mustRestore(t, openOn(t, Options{FS: d.Synced(), MustExist: true}).Log(1)).verify())
+			return
+		}
 		wantDamage(t, err, path)
 		if len(reported) != 1 {
 			t.Fatalf("OnDamage got %v", reported)
@@ -266,4 +271,38 @@ func FuzzRecovery(f *testing.F) {
 			t.Fatalf("only %v are left, and no damage is reported", q.live)
 		}
 	})
+}
+
+func TestHugeMessagesAreScrubbedAndSharedWithoutACopy(t *testing.T) {
+	const huge = 9 << 20
+	for _, suffix := range []string{".segment", ".chunk"} {
+		synctest.Test(t, func(t *testing.T) {
+			d := simdisk.New()
+			j := openOn(t, Options{FS: d})
+			q := mustRestore(t, j.Log(1))
+			must(t, q.enqueue(1, huge))
+			_, first, err := q.log.Messages().Read(1)
+			must(t, errors.Join(err, q.enqueue(1, 10)))
+			if _, again, err := q.log.Messages().Read(1); err != nil || &again[0] != &first[0] {
+				t.Errorf("a message that is still in use was read again (%v)", err)
+			}
+			must(t, q.snapshot(100))
+			scrub := func() (err error) {
+				for _, check := range j.fileChecks() {
+					_, failure := check()
+					err = errors.Join(err, failure)
+				}
+				return err
+			}
+			must(t, scrub())
+			for name, contents := range readFiles(t, d, testDir) {
+				if path := filepath.Join(testDir, name); strings.HasSuffix(name, suffix) && len(contents) > huge/2 {
+					must(t, d.FlipBit(path, huge/2))
+					wantDamage(t, scrub(), path)
+					return
+				}
+			}
+			t.Errorf("no %s holds the message", suffix)
+		})
+	}
 }

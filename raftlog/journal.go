@@ -97,7 +97,7 @@ func Open(dir string, opts Options) (*Journal, error) {
 		logger.Warn("cannot remove unused chunks", "error", err)
 	}
 	j.traffic.since = time.Now()
-	j.scrub.next = time.Now().Add(quietPeriod)
+	j.scrub.next = time.Now().Add(min(quietPeriod, j.limits.scrubPause))
 	return j, nil
 }
 
@@ -107,6 +107,10 @@ func orOS(fsys FS) FS {
 	}
 	return fsys
 }
+
+// StopWaiting makes writes fail where they would wait for space. Call it before
+// stopping whatever writes to the logs, which a full disk would hold up for good.
+func (j *Journal) StopWaiting() { j.wal.StopWaiting() }
 
 // Close syncs what has been appended and closes the files.
 func (j *Journal) Close() error {

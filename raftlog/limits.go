@@ -13,6 +13,9 @@ const (
 	maxEntryBytes = 128 << 20
 	// maxSnapshotBytes caps a snapshot's state and id set, which are held in memory.
 	maxSnapshotBytes = 512 << 20
+	// roundSlack covers a message's id and meta and the checksum of a round, so
+	// that a huge one is not copied again to make room for them.
+	roundSlack = 128
 	// minCacheBytes keeps a few blocks cached however small the segments are.
 	minCacheBytes = 1 << 20
 
@@ -35,8 +38,9 @@ const (
 	// scrubBytesPerSecond paces the reading of files that nobody else reads,
 	// such as a follower's chunks: a 5 GiB backlog is checked every 11 minutes.
 	scrubBytesPerSecond = 8 << 20
-	// scrubPause separates one pass over all files from the next.
-	scrubPause = 30 * time.Second
+	// scrubPauseRate sets the pause between two passes over all files: as long
+	// as a segment would take at this many bytes a second.
+	scrubPauseRate = 1 << 20
 )
 
 // limits are the bounds that scale with the segment, so that a test with small
@@ -65,6 +69,8 @@ type limits struct {
 	// minFreeBytes [256 MiB] lets a journal of busyBytes be moved into chunks
 	// after the senders have stopped.
 	minFreeBytes int64
+	// scrubPause [32 s] keeps an idle node from reading its journal all the time.
+	scrubPause time.Duration
 }
 
 func limitsFor(segment int64) limits {
@@ -78,5 +84,6 @@ func limitsFor(segment int64) limits {
 		tailCacheBytes:  int(segment),
 		chunkCacheBytes: int(max(segment/2, minCacheBytes)),
 		minFreeBytes:    8 * segment,
+		scrubPause:      time.Duration(max(segment/scrubPauseRate, 1)) * time.Second,
 	}
 }

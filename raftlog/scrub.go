@@ -33,7 +33,7 @@ func (s *scrub) step(j *Journal, now time.Time) error {
 	}
 	s.next = now.Add(time.Duration(read) * time.Second / scrubBytesPerSecond)
 	if len(s.checks) == 0 {
-		s.next = s.next.Add(scrubPause)
+		s.next = s.next.Add(j.limits.scrubPause)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -17,10 +16,6 @@ import (
 
 // bbolt trusts its file: it checksums only the two meta pages, and panics or
 // faults on anything else that is wrong. This file stands between the two.
-
-// boltLockWait bounds bbolt's wait for its own lock, which the directory's
-// lock should make needless.
-const boltLockWait = time.Second
 
 // guard turns a panic or a memory fault in f into damage to path.
 func guard(path string, f func() error) (err error) {

@@ -13,10 +13,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"pontoon/internal/disk"
 	"pontoon/raftlog"
@@ -33,11 +35,16 @@ const (
 type CatalogStore struct {
 	path     string
 	file     os.FileInfo
+	inPlace  bool // the file is at path, and no longer a draft beside it
 	bolt     *raftboltdb.BoltStore
 	onDamage func(*raftlog.DamageError)
 	onFatal  func(error)
 	broken   atomic.Bool // a fault may have left bbolt's locks held
 	frozen   atomic.Bool
+
+	// writing keeps writes out while the file is checked.
+	writing   sync.Mutex
+	nextScrub time.Time
 
 	mu       sync.Mutex
 	stable   map[string][]byte
@@ -58,7 +65,7 @@ func openCatalog(path string, opts raftlog.Options) (*CatalogStore, error) {
 	if err := open(); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.onDamage, s.onFatal = opts.OnDamage, opts.OnFatal
+	s.inPlace, s.onDamage, s.onFatal = true, opts.OnDamage, opts.OnFatal
 	return s, nil
 }
 
@@ -84,7 +91,7 @@ func (s *CatalogStore) create() error {
 	return replace(s.path+".new", s.path)
 }
 
-func (s *CatalogStore) reopen() error {
+func (s *CatalogStore) reopen() (err error) {
 	if err := checkMetaPages(s.path); err != nil {
 		return err
 	}
@@ -92,25 +99,28 @@ func (s *CatalogStore) reopen() error {
 	defer os.Remove(fresh)
 	if err := copyBolt(s.path, fresh); disk.IsFull(err) {
 		fresh = s.path // a node with a full disk must still start, to be drained
+	} else if errors.Is(err, bolterrors.ErrTimeout) { // the lock file was deleted under a running node
+		return errInUse
 	} else if err != nil {
 		return s.classify(err)
 	}
 	if err := s.openBolt(fresh); err != nil {
 		return err
 	}
-	if err := s.verify(); err != nil {
+	if s.stable, err = s.verify(); err != nil {
 		return err
 	}
 	return replace(fresh, s.path)
 }
 
-// verify reads every value, and checks that the log goes on from the snapshot.
-func (s *CatalogStore) verify() error {
+// verify reads every value, checks that the log goes on from the snapshot, and
+// returns the term and the vote.
+func (s *CatalogStore) verify() (stable map[string][]byte, err error) {
 	var snapshot snapshotRecord
 	first, firstErr := s.FirstIndex()
 	last, lastErr := s.LastIndex()
-	if err := errors.Join(firstErr, lastErr, s.get(stableKey, &s.stable), s.get(snapshotKey, &snapshot)); err != nil {
-		return err
+	if err := errors.Join(firstErr, lastErr, s.get(stableKey, &stable), s.get(snapshotKey, &snapshot)); err != nil {
+		return nil, err
 	}
 	covered := uint64(0)
 	if snapshot.Meta != nil {
@@ -119,12 +129,12 @@ func (s *CatalogStore) verify() error {
 	for index := covered + 1; index <= max(first, last); index++ {
 		err := s.GetLog(index, new(raft.Log))
 		if errors.Is(err, raft.ErrLogNotFound) {
-			return s.classify(fmt.Errorf("entry %d is missing", index))
+			return nil, s.classify(fmt.Errorf("entry %d is missing", index))
 		} else if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return stable, nil
 }
 
 // classify calls every failure damage, unless the operating system reported it.
@@ -157,15 +167,40 @@ func (s *CatalogStore) do(op func() error) error {
 	return err
 }
 
+// write runs an operation that changes the file. It looks at the meta pages
+// first: bbolt would build on the older one if the newer had rotted, and so
+// erase both the last write and the evidence.
+func (s *CatalogStore) write(op func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.do(func() error {
+		if err := checkMetaPages(s.path); isLoss(err) && s.inPlace {
+			return err
+		}
+		return op()
+	})
+}
+
+// check looks for damage that no read or write has met.
 func (s *CatalogStore) check() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	_ = s.do(func() error { // do reports it
 		now, err := os.Stat(s.path)
 		if errors.Is(err, os.ErrNotExist) || err == nil && (!os.SameFile(now, s.file) || now.Size() < s.file.Size()) {
 			return errors.New("it was deleted, replaced or cut short while in use")
-		} else if err == nil {
-			s.file = now
+		} else if err != nil {
+			return nil
 		}
-		return nil
+		if s.file = now; time.Now().Before(s.nextScrub) {
+			return nil
+		}
+		s.nextScrub = time.Now().Add(time.Duration(now.Size()) * time.Second / scrubBytesPerSecond)
+		if err := checkMetaPages(s.path); isLoss(err) {
+			return err
+		}
+		_, err = s.verify()
+		return err
 	})
 }
 
@@ -185,7 +220,7 @@ func (s *CatalogStore) put(key string, v any) error {
 		return err
 	}
 	value = binary.BigEndian.AppendUint32(value, crc32.Checksum(value, castagnoli))
-	return s.do(func() error { return s.bolt.Set([]byte(key), value) })
+	return s.write(func() error { return s.bolt.Set([]byte(key), value) })
 }
 
 func (s *CatalogStore) get(key string, v any) error {
@@ -239,12 +274,12 @@ func (s *CatalogStore) StoreLogs(entries []*raft.Log) error {
 	for i, e := range entries {
 		sealed[i] = &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: e.Data, Extensions: entryChecksum(e)}
 	}
-	return s.do(func() error { return s.bolt.StoreLogs(sealed) })
+	return s.write(func() error { return s.bolt.StoreLogs(sealed) })
 }
 
 // DeleteRange implements raft.LogStore.
 func (s *CatalogStore) DeleteRange(first, last uint64) error {
-	return s.do(func() error { return s.bolt.DeleteRange(first, last) })
+	return s.write(func() error { return s.bolt.DeleteRange(first, last) })
 }
 
 // IsMonotonic has Raft empty the log when it installs a snapshot.

@@ -42,6 +42,8 @@ var (
 	ErrDamaged     = errors.New("the data directory is damaged")
 )
 
+var errInUse = fmt.Errorf("%w; stop that process or give this node its own directory", ErrLocked)
+
 // Options say how to open a directory.
 type Options struct {
 	Path string
@@ -129,7 +131,7 @@ func (d *Dir) claim() error {
 	}
 	err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return fmt.Errorf("%w; stop that process or give this node its own directory", ErrLocked)
+		return errInUse
 	}
 	return err
 }
@@ -223,7 +225,7 @@ func (d *Dir) freeSuffix() string {
 }
 
 // Check looks for harm to files that a running node seldom reads. It mends the
-// identity from memory, and reports a lost catalog through OnDamage.
+// identity from memory, and reports a damaged catalog through OnDamage.
 func (d *Dir) Check() {
 	d.Catalog.check()
 	d.mu.Lock()

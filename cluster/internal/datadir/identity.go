@@ -105,7 +105,7 @@ func readIdentity(path string) (id Identity, err error) {
 	}
 	err = json.Unmarshal(line, &id)
 	if id.Format > format {
-		return id, fmt.Errorf("%w: the directory has format %d and this Pontoon reads %d; run a newer Pontoon", ErrNewerFormat, id.Format, format)
+		return id, fmt.Errorf("%s has version %d, not %d: %w", path, id.Format, format, ErrNewerFormat)
 	}
 	return id, err
 }

@@ -27,6 +27,8 @@ type driver struct {
 	superseded bool // a snapshot has replaced entries not yet applied; Restore is next
 }
 
+var errNoState = errors.New("the state machine has stopped, and has nothing to snapshot")
+
 var _ raft.BatchingFSM = (*driver)(nil)
 
 func (d *driver) Apply(e *raft.Log) any { return d.ApplyBatch([]*raft.Log{e})[0] }
@@ -126,6 +128,10 @@ func (d *driver) Snapshot() (raft.FSMSnapshot, error) {
 		return nil, raft.ErrNothingNewToSnapshot
 	}
 	state, live := d.machine.Snapshot()
+	if state == nil && live == nil {
+		// Stored, this would stand for the whole log and free every message.
+		return nil, errNoState
+	}
 	if d.group.store.journal == nil {
 		return image{state: state}, nil
 	}

@@ -258,12 +258,17 @@ func (s *frames) read() []byte {
 	if s.err != nil {
 		return nil
 	}
-	// Beyond a usual round, the buffer grows only as bytes arrive.
-	frame := bytes.NewBuffer(make([]byte, 0, min(n, 2*transferRoundBytes)+bytes.MinRead))
-	if _, s.err = io.CopyN(frame, s.conn, n); s.err != nil {
+	// A frame beyond a usual round gets its memory once it has proved to be one.
+	frame := make([]byte, min(n, 2*transferRoundBytes))
+	_, s.err = io.ReadFull(s.conn, frame)
+	if have := len(frame); s.err == nil && int64(have) < n {
+		frame = append(make([]byte, 0, n), frame...)[:n]
+		_, s.err = io.ReadFull(s.conn, frame[have:])
+	}
+	if s.err != nil {
 		return nil
 	}
-	return frame.Bytes()
+	return frame
 }
 
 func (s *frames) readReply() (reply, error) {

@@ -3,6 +3,7 @@ package chunk
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 
 	"pontoon/internal/binenc"
@@ -119,11 +120,36 @@ func (c *Chunk) Verify() (int64, error) {
 	}
 	blocks, err := c.readDirectory()
 	for i := 0; err == nil && i < len(blocks); i++ {
-		if _, err = c.read(blocks[i].bodies); err == nil {
+		if err = c.check(blocks[i].bodies); err == nil {
 			_, err = c.read(blocks[i].index)
 		}
 	}
 	return c.size, err
+}
+
+// check is read for one who does not need the bytes, which may be a huge message.
+func (c *Chunk) check(r region) error {
+	if c.Inline() || r.length <= blockBytes {
+		_, err := c.read(r)
+		return err
+	}
+	h, err := c.store.open(c)
+	if err != nil {
+		return c.readError(r.offset, err)
+	}
+	defer h.release()
+	sum, err := format.SumOf(io.NewSectionReader(h, r.offset, r.length), r.length)
+	if err != nil {
+		return c.readError(r.offset, err)
+	}
+	return c.compare(r, sum)
+}
+
+func (c *Chunk) compare(r region, sum uint32) error {
+	if sum != r.sum {
+		return format.Damage(c.path, r.offset, "a block fails its checksum")
+	}
+	return nil
 }
 
 // read fetches and checks a region.
@@ -145,8 +171,8 @@ func (c *Chunk) read(r region) ([]byte, error) {
 			return nil, c.readError(r.offset, err)
 		}
 	}
-	if format.Sum(b) != r.sum {
-		return nil, format.Damage(c.path, r.offset, "a block fails its checksum")
+	if err := c.compare(r, format.Sum(b)); err != nil {
+		return nil, err
 	}
 	return b, nil
 }

@@ -67,6 +67,13 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Sum returns the CRC-32C of b.
 func Sum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
+// SumOf returns the checksum of the next n bytes, without holding them.
+func SumOf(r io.Reader, n int64) (uint32, error) {
+	sum := crc32.New(castagnoli)
+	_, err := io.CopyN(sum, r, n)
+	return sum.Sum32(), err
+}
+
 // Extend continues a checksum over b.
 func Extend(sum uint32, b []byte) uint32 { return crc32.Update(sum, castagnoli, b) }
 

@@ -51,7 +51,20 @@ func (w *WAL) recordExtents() error {
 	return nil
 }
 
+// manifestDamage returns what has happened to the manifest since it was last written, or nil.
+func (w *WAL) manifestDamage() *format.DamageError {
+	if w.recorded == nil { // the first is being written
+		return nil
+	}
+	_, err := w.readManifest()
+	damage, _ := errors.AsType[*format.DamageError](err)
+	return damage
+}
+
 func (w *WAL) writeManifest(extents []extent) error {
+	if damage := w.manifestDamage(); damage != nil {
+		w.cfg.Logger.Warn("rewriting the journal's manifest", "cause", damage)
+	}
 	b := binenc.AppendCount(format.Header(manifestMagic), len(extents))
 	for _, e := range extents {
 		for _, v := range []uint64{e.number, e.salt, uint64(e.size), uint64(e.end)} {

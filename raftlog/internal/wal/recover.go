@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"pontoon/raftlog/internal/format"
@@ -23,6 +24,7 @@ func Open(cfg Config, replay Replayer, replayed func() error) (*WAL, error) {
 		closing:  make(chan struct{}),
 		progress: make(chan struct{}),
 	}
+	w.giveUp = sync.OnceFunc(func() { close(w.closing) })
 	if err := w.recover(replay, replayed); err != nil {
 		return nil, errors.Join(err, w.closeFiles())
 	}
@@ -38,8 +40,7 @@ func (w *WAL) recover(replay Replayer, replayed func() error) error {
 	if err != nil {
 		return err
 	}
-	size, _ := w.cfg.FS.Size(w.path(reserveName)) // one that is missing or short is made again
-	w.reserved = size == w.reserveBytes()
+	w.reserved = w.hasReserve()
 	if !w.cfg.MustExist && !slices.ContainsFunc(names, isOurs) {
 		if err := w.writeManifest(nil); err != nil {
 			return err
@@ -143,16 +144,22 @@ func (w *WAL) newest() *segment {
 	return w.segments[len(w.segments)-1]
 }
 
-// VerifySizes checks that the manifest is sound and that no segment has been
-// removed or cut. Call it, like Verify, from the goroutine that calls Compact.
+// VerifySizes checks that no segment has been removed or cut. It mends the
+// manifest from memory, and has CheckSpace replace a lost reserve. Call it, like
+// Verify, from the goroutine that calls Compact.
 func (w *WAL) VerifySizes() error {
 	w.files.Lock()
 	defer w.files.Unlock()
-	_, err := w.readManifest()
-	for i := 0; err == nil && i < len(w.segments); i++ {
-		err = format.CheckSize(w.segments[i].path, w.cfg.FS.Size, w.segments[i].size)
+	for _, seg := range w.segments {
+		if err := format.CheckSize(seg.path, w.cfg.FS.Size, seg.size); err != nil {
+			return err
+		}
 	}
-	return err
+	w.reserved = w.reserved && w.hasReserve()
+	if w.manifestDamage() == nil {
+		return nil
+	}
+	return w.fatalUnlessFull(w.withReserve(func() error { return w.writeManifest(w.extents()) }))
 }
 
 // Segments returns the numbers of the segments in use.
@@ -174,5 +181,5 @@ func (w *WAL) Verify(number uint64) (int64, error) {
 	}
 	seg, end := w.segments[i], w.segments[i].end
 	w.mu.Unlock()
-	return w.check(seg, end, end, func(int64, Write) error { return nil })
+	return w.check(seg, end, end, nil)
 }

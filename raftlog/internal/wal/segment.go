@@ -81,7 +81,8 @@ func (s *segment) read(offset, size, sum uint32) (Write, error) {
 }
 
 // walk visits the records of each whole frame before limit, and returns the
-// offset of the first frame that is empty or not whole.
+// offset of the first frame that is empty or not whole. With a nil visit, it
+// takes no more memory than a usual frame.
 func (s *segment) walk(limit int64, visit func(offset int64, w Write) error) (int64, error) {
 	var (
 		at      = int64(format.HeaderBytes)
@@ -98,6 +99,13 @@ func (s *segment) walk(limit int64, visit func(offset int64, w Write) error) (in
 		if !ok || length == 0 {
 			break
 		}
+		if visit == nil && length > maxFrameBytes {
+			if whole, err := checkLoneRecord(r, length, sum); !whole {
+				return at, format.ReadError(s.path, at, err)
+			}
+			at += frameHeaderBytes + int64(length)
+			continue
+		}
 		frame = slices.Grow(frame[:0], length)[:length]
 		if _, err := io.ReadFull(r, frame); err != nil {
 			return at, format.ReadError(s.path, at, err)
@@ -107,13 +115,25 @@ func (s *segment) walk(limit int64, visit func(offset int64, w Write) error) (in
 		}
 		at += frameHeaderBytes
 		for _, record := range records {
-			if err := visit(at, record); err != nil {
-				return at, err
+			if visit != nil {
+				if err := visit(at, record); err != nil {
+					return at, err
+				}
 			}
 			at += int64(record.size())
 		}
 	}
 	return at, nil
+}
+
+// checkLoneRecord reads past the one record of an outsize frame.
+func checkLoneRecord(r io.Reader, length int, recordsSum uint32) (whole bool, err error) {
+	var stored [4]byte
+	if _, err := io.ReadFull(r, stored[:]); err != nil {
+		return false, err
+	}
+	sum, err := format.SumOf(r, int64(length-len(stored)))
+	return err == nil && sum == binary.LittleEndian.Uint32(stored[:]) && format.Sum(stored[:]) == recordsSum, err
 }
 
 func splitFrame(records []Write, frame []byte) ([]Write, bool) {

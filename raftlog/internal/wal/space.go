@@ -34,6 +34,11 @@ func (w *WAL) CheckSpace() error {
 
 func (w *WAL) reserveBytes() int64 { return reserveSegments * w.cfg.SegmentBytes }
 
+func (w *WAL) hasReserve() bool {
+	size, _ := w.cfg.FS.Size(w.path(reserveName)) // a missing one has none
+	return size == w.reserveBytes()
+}
+
 // measure does not count a spent reserve as free: it is not for senders.
 func (w *WAL) measure() error {
 	free, err := w.cfg.FS.Free(w.cfg.Dir)

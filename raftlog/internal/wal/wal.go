@@ -45,8 +45,11 @@ type WAL struct {
 	free    atomic.Int64
 	wake    chan struct{}
 	closing chan struct{}
+	giveUp  func() // closes closing, once
 	writer  sync.WaitGroup
 	buffer  []byte // the writer's
+
+	readingLarge sync.Mutex // taken before mu
 
 	files    sync.Mutex // orders changes to the directory; taken before mu
 	spares   []*segment
@@ -96,6 +99,10 @@ func (w *WAL) enqueue(write Write) {
 	w.pending = append(w.pending, write)
 	w.pendingBytes += write.size()
 	w.queued++
+	w.wakeWriter()
+}
+
+func (w *WAL) wakeWriter() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -134,50 +141,6 @@ func (w *WAL) await(ctx context.Context, condition func() bool) error {
 func (w *WAL) announce() {
 	close(w.progress)
 	w.progress = make(chan struct{})
-}
-
-// Read returns the data of a live record, which the caller must not change.
-func (w *WAL) Read(r *Record) ([]byte, error) {
-	w.mu.Lock()
-	data, seg, offset, size := r.data, r.segment, r.offset, r.size
-	switch {
-	case r.released:
-		w.mu.Unlock()
-		return nil, ErrReleased
-	case data != nil || seg == nil:
-		w.mu.Unlock()
-		return data, nil
-	case w.closed:
-		w.mu.Unlock()
-		return nil, ErrClosed
-	}
-	seg.readers.Add(1)
-	w.mu.Unlock()
-	write, err := seg.read(offset, size, r.sum)
-	seg.readers.Done()
-	if err != nil {
-		return nil, err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !r.released && r.data == nil {
-		r.data = write.data
-		w.remember(r)
-	}
-	return write.data, nil
-}
-
-// remember counts r's data as cached, and forgets the oldest data over the
-// bound. The newest stays whatever its size: its readers are about to come.
-func (w *WAL) remember(r *Record) {
-	w.cache = append(w.cache, r)
-	w.cacheBytes += int(r.size) + cacheOverhead
-	for w.cacheBytes > w.cfg.CacheBytes && len(w.cache) > 1 {
-		oldest := w.cache[0]
-		w.cache[0], w.cache = nil, w.cache[1:]
-		w.cacheBytes -= int(oldest.size) + cacheOverhead
-		oldest.data = nil
-	}
 }
 
 // Stalled returns how long the current write and its sync have taken.
@@ -243,13 +206,17 @@ func (w *WAL) stop(err error) (first bool) {
 	return true
 }
 
+// StopWaiting makes a write that finds the disk full fail, now and from now on.
+func (w *WAL) StopWaiting() { w.giveUp() }
+
 // Close syncs what is queued and closes the files. Call it once, and not
 // during Compact, Checkpoint or Verify.
 func (w *WAL) Close() error {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	close(w.closing)
+	w.giveUp()
+	w.wakeWriter()
 	w.writer.Wait()
 	var err error
 	if w.stop(ErrClosed) {

@@ -21,10 +21,7 @@ func (w *WAL) run() {
 		case failed, closed && len(pending) == 0:
 			return
 		case len(pending) == 0:
-			select {
-			case <-w.wake:
-			case <-w.closing:
-			}
+			<-w.wake
 			continue
 		}
 		w.busy.Store(int64(time.Since(w.opened)) + 1)
