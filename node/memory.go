@@ -4,23 +4,65 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"strconv"
 	"strings"
 )
 
-// LimitMemory makes Go's collector work harder as the process nears the memory
-// limit of its cgroup, so that a container is not killed for garbage. It returns
-// the soft limit it set, or 0 if there is no cgroup limit or GOMEMLIMIT is set.
+const (
+	// usualMemory is where the collector stops letting garbage double the heap.
+	// It leaves room under 1 GiB for a few of the largest messages to arrive at once.
+	usualMemory = 640 << 20
+	// leastHeadroom is the garbage always allowed, so that collections stay apart.
+	leastHeadroom = 64 << 20
+)
+
+// LimitMemory keeps Go's soft memory limit a little above what the process
+// needs, so that a burst of large messages leaves little garbage, and below the
+// limit of its cgroup, so that a container is not killed for it. It returns the
+// most that the cgroup allows Go, or 0. If GOMEMLIMIT is set, it does nothing.
 //
 // The limit holds for the whole process, so Start leaves this to the program.
 func LimitMemory() int64 {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return 0
 	}
-	limit := cgroupMemory(os.DirFS("/")) / 100 * heapSharePercent
-	if limit > 0 {
-		debug.SetMemoryLimit(limit)
+	ceiling := cgroupMemory(os.DirFS("/")) / 100 * heapSharePercent
+	followHeap(ceiling)
+	return ceiling
+}
+
+// followHeap sets the limit now, and again after each collection.
+func followHeap(ceiling int64) {
+	debug.SetMemoryLimit(readMemoryUse().limit(ceiling))
+	runtime.AddCleanup(new(*byte), followHeap, ceiling)
+}
+
+// memoryUse is what the last collection found.
+type memoryUse struct {
+	needed    int64 // the live heap, stacks and the runtime's own
+	scannable int64 // the part with pointers, which is what a collection costs
+}
+
+func readMemoryUse() memoryUse {
+	read := func(name string) int64 {
+		sample := []metrics.Sample{{Name: name}}
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	heap := read("/memory/classes/heap/objects:bytes") + read("/memory/classes/heap/free:bytes") + read("/memory/classes/heap/released:bytes")
+	beside := max(0, read("/memory/classes/total:bytes")-heap)
+	return memoryUse{needed: read("/gc/heap/live:bytes") + beside, scannable: read("/gc/scan/total:bytes")}
+}
+
+// limit gives garbage as much room as it takes to pay for collecting it.
+// Message bodies hold no pointers, so they earn none.
+func (u memoryUse) limit(ceiling int64) int64 {
+	limit := max(usualMemory, u.needed+u.scannable+leastHeadroom)
+	if ceiling > 0 {
+		return min(limit, ceiling)
 	}
 	return limit
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"runtime"
 	"testing"
 	"testing/fstest"
 )
@@ -27,5 +28,25 @@ func TestCgroupMemory(t *testing.T) {
 		if got := cgroupMemory(root); got != tc.want {
 			t.Errorf("%s: limit = %d, want %d", name, got, tc.want)
 		}
+	}
+}
+
+func TestMemoryLimit(t *testing.T) {
+	const mib = 1 << 20
+	for name, tc := range map[string]struct {
+		use           memoryUse
+		ceiling, want int64
+	}{
+		"a small heap":      {memoryUse{50 * mib, 10 * mib}, 0, usualMemory},
+		"large messages":    {memoryUse{700 * mib, 10 * mib}, 0, 710*mib + leastHeadroom},
+		"many connections":  {memoryUse{700 * mib, 600 * mib}, 0, 1300*mib + leastHeadroom},
+		"a small container": {memoryUse{50 * mib, 10 * mib}, 200 * mib, 200 * mib},
+		"a large container": {memoryUse{50 * mib, 10 * mib}, 8000 * mib, usualMemory},
+	} {
+		equal(t, name, tc.use.limit(tc.ceiling), tc.want)
+	}
+	runtime.GC()
+	if use := readMemoryUse(); use.needed <= 0 || use.scannable <= 0 {
+		t.Errorf("this process uses %+v", use)
 	}
 }
