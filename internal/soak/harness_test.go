@@ -21,7 +21,10 @@ import (
 	"pontoon/internal/testcluster"
 )
 
-var shrink = flag.Int("shrink", 1, "divide every amount by this")
+var (
+	shrink = flag.Int("shrink", 1, "divide every amount by this")
+	binary = flag.String("pontoon", "", "the executable to test, in place of one built from this tree")
+)
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
@@ -50,7 +53,7 @@ type cluster struct {
 
 func start(t *testing.T, queues ...string) *cluster {
 	// The nodes share the machine with each other and the load, so a busy one is not yet dead.
-	c := &cluster{testcluster.Start(t, testcluster.Config{Args: []string{"--failure-timeout", "5s"}}), t}
+	c := &cluster{testcluster.Start(t, testcluster.Config{Binary: *binary, Args: []string{"--failure-timeout", "5s"}}), t}
 	for _, name := range queues {
 		_, err := c.API().DeclareQueue(t.Context(), name, api.QueueSpec{})
 		c.Must(err)
