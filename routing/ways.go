@@ -15,13 +15,21 @@ type Way struct {
 	From string
 	// VirtualTopic is the rule that feeds the queue from there, if one does.
 	VirtualTopic *topology.VirtualTopic
+	// Direct says that the destination names the queue itself.
+	Direct bool
 	// Among counts the anycast queues of which one is chosen. It is zero if the
 	// queue gets a copy of its own.
 	Among int
 }
 
 // Ways returns every path that some message sent to a destination could take.
-func (t *Table) Ways(to Destination) []Way { return t.ways(t.plan(to), nil, nil) }
+func (t *Table) Ways(to Destination) []Way {
+	ways, named := t.ways(t.plan(to), nil, nil), t.directQueue(to)
+	for i, w := range ways {
+		ways[i].Direct = named != nil && w.ID == named.ID && len(w.Via) == 0
+	}
+	return ways
+}
 
 func (t *Table) ways(p *Plan, via []topology.Composite, out []Way) []Way {
 	if !p.ForwardOnly() {

@@ -200,6 +200,8 @@ func (e *explainer) conclude() {
 func routeOf(w routing.Way) api.Route {
 	r := api.Route{Queue: w.Name}
 	switch {
+	case w.Direct || w.VirtualTopic == nil && !topology.Match(w.Address, w.From):
+		r.Rule, r.Text = "direct", "by its own name, and no other queue"
 	case w.VirtualTopic != nil:
 		r.Rule, r.Text = "virtual_topic", fmt.Sprintf("a copy, by the virtual topic %s with prefix %s", w.VirtualTopic.Name, w.VirtualTopic.Prefix)
 		if topology.Or(w.VirtualTopic.SelectorAware, false) {
@@ -209,10 +211,8 @@ func routeOf(w routing.Way) api.Route {
 		r.Rule, r.Text = "anycast", fmt.Sprintf("in turn, as one of %d anycast queues on %s", w.Among, w.Address)
 	case w.Among == 1:
 		r.Rule, r.Text = "anycast", "as the anycast queue on "+w.Address
-	case w.RoutingType == topology.Multicast && topology.Match(w.Address, w.From):
-		r.Rule, r.Text = "multicast", "a copy, as a multicast queue on "+w.Address
 	default:
-		r.Rule, r.Text = "direct", "by its own name, and no other queue"
+		r.Rule, r.Text = "multicast", "a copy, as a multicast queue on "+w.Address
 	}
 	if r.Rule != "direct" && w.VirtualTopic == nil && topology.IsWildcard(w.Address) {
 		r.Rule = "wildcard"
