@@ -187,3 +187,17 @@ func TestPagingAsAUser(t *testing.T) {
 	b.choose("Purge")
 	b.see("dialog", "lacks the manage right")
 }
+
+func TestPausingABridge(t *testing.T) {
+	s, far := openShop(t, testcluster.Config{Nodes: 1}), openShop(t, testcluster.Config{Nodes: 1})
+	s.apply(fmt.Sprintf(`bridges: [{name: legacy, urls: [%q], from-queues: [{name: mail, include: [{address: "#", queue: emails}]}]}]`, far.Nodes()[0].URL()))
+	s.consume(0, "mailer", "emails", 0)
+	far.produce(0, "notifier", "emails", 20)
+	b := openBrowser(t, s.Nodes()[0].APIURL()).load()
+	b.choose("Bridges")
+	b.see(".card", "legacy connected", "emails", "active")
+	b.shoot("bridges")
+	b.choose("Pause")
+	b.confirm("Pause", "Paused legacy.")
+	b.see(".card", "legacy paused", "Resume")
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"pontoon/cluster"
+	"pontoon/internal/api"
 	"pontoon/raftlog"
 )
 
@@ -54,6 +55,11 @@ var (
 	queueRemoved   = declare(counter, "queue_removed_total", "Messages that have left a queue, for any reason.", "queue")
 	queueStale     = declare(gauge, "queue_replicas_not_current", "Replicas of a queue that are down, behind or changing.", "queue")
 	queueLag       = declare(gauge, "queue_replica_lag_entries", "Log entries that a queue's slowest replica lacks.", "queue")
+
+	bridgeState    = declare(gauge, "bridge_state", "1 for the state of a bridge that this node runs, and 0 for the others.", "bridge", "state")
+	bridgeLinks    = declare(gauge, "bridge_links", "A bridge's links that are in a state.", "bridge", "state")
+	bridgeMessages = declare(counter, "bridge_messages_total", "Messages that have crossed a bridge.", "bridge", "direction")
+	bridgeConnects = declare(counter, "bridge_connects_total", "Connections that a bridge has made.", "bridge")
 )
 
 type collector struct{ Sources }
@@ -85,6 +91,9 @@ func flag(on bool) float64 {
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	c.collectNode(out)
 	c.collectQueues(out)
+	for _, b := range c.Bridges() {
+		scrape(out).bridge(b)
+	}
 }
 
 func (c collector) collectNode(out scrape) {
@@ -157,4 +166,20 @@ func (out scrape) queue(q cluster.QueueStatus) {
 	}
 	out.put(queueStale, stale, q.Name)
 	out.put(queueLag, lag, q.Name)
+}
+
+func (out scrape) bridge(b api.Bridge) {
+	for _, state := range []string{api.BridgeConnecting, api.BridgeConnected, api.BridgePaused, api.BridgeFailed} {
+		out.put(bridgeState, flag(b.State == state), b.Name, state)
+	}
+	links := map[string]float64{}
+	for _, l := range b.Links {
+		links[l.State]++
+	}
+	for state, n := range links {
+		out.put(bridgeLinks, n, b.Name, state)
+	}
+	out.put(bridgeMessages, float64(b.Sent), b.Name, "sent")
+	out.put(bridgeMessages, float64(b.Received), b.Name, "received")
+	out.put(bridgeConnects, float64(b.Connects), b.Name)
 }

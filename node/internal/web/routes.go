@@ -31,7 +31,7 @@ var (
 	paged       = []string{"search", "limit", "after"}
 )
 
-var routes = []route{
+var routes = append([]route{
 	{"GET", "/api/v1/cluster", changeTimeout, anyUser, getCluster, nil},
 	{"PUT", "/api/v1/nodes/{name}/drain", changeTimeout, administrator, drainNode, rehearsable},
 	{"DELETE", "/api/v1/nodes/{name}/drain", changeTimeout, administrator, undrainNode, nil},
@@ -68,7 +68,7 @@ var routes = []route{
 	{"POST", "/api/v1/topology", workTimeout, administrator, applyTopology, []string{"dry_run", "prune"}},
 	{"GET", "/api/v1/backup", 0, administrator, getBackup, nil},
 	{"POST", "/api/v1/restore", 0, administrator, postRestore, nil},
-}
+}, bridgeRoutes...)
 
 var faultRoutes = []route{{"PUT", "/debug/partition", changeTimeout, observer, putPartition, nil}}
 
