@@ -12,7 +12,6 @@ import (
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
 	"pontoon/internal/topology"
-	"pontoon/node/internal/auth"
 	"pontoon/node/internal/management"
 	"pontoon/routing"
 )
@@ -40,6 +39,7 @@ func (c *connection) attachConsumer(ctx context.Context, s *amqp.Sender) error {
 		if err == nil {
 			answer.Source = con.source
 			out.Accept(s, answer)
+			c.holdConsumer(s, con.queue)
 			return nil
 		}
 		if con.ended != nil {
@@ -75,6 +75,9 @@ func (con *consumer) join(ctx context.Context) (*link.Outbound, error) {
 	if err := con.resolve(ctx); err != nil {
 		return nil, err
 	}
+	if err := con.allowConsume(con.queue); err != nil {
+		return nil, err
+	}
 	return con.scope.NewOutbound(ctx, con.queue.Name, con.options, con.ended)
 }
 
@@ -105,7 +108,7 @@ func (con *consumer) resolve(ctx context.Context) error {
 	if fed, ok := consumerQueue(view.Table(), from); ok {
 		return con.resolveConsumerQueue(ctx, view.Table(), fed)
 	}
-	if err := con.allow(auth.Consume, from.Address); err != nil {
+	if err := con.allowConsume(topology.Queue{Name: from.Queue, Address: from.Address}); err != nil {
 		return err
 	}
 	if from.Queue != "" {
@@ -155,7 +158,7 @@ func (con *consumer) use(q topology.Queue) {
 }
 
 func (con *consumer) resolveDynamic(ctx context.Context) error {
-	name, err := con.createDynamic(ctx, topology.Anycast, auth.Consume)
+	name, err := con.createDynamic(ctx, topology.Anycast)
 	if err != nil {
 		return err
 	}
@@ -165,7 +168,7 @@ func (con *consumer) resolveDynamic(ctx context.Context) error {
 }
 
 func (con *consumer) resolveConsumerQueue(ctx context.Context, t *routing.Table, fed routing.Destination) error {
-	if err := con.allow(auth.Consume, fed.Address); err != nil {
+	if err := con.allowConsume(topology.Queue{Name: fed.Queue, Address: fed.Address}); err != nil {
 		return err
 	}
 	if q, ok := t.Queue(fed.Queue); ok {

@@ -28,10 +28,10 @@ func newUUID() string {
 
 // createDynamic makes a temporary queue (anycast) or topic (multicast), which
 // goes with the connection at the latest.
-func (c *connection) createDynamic(ctx context.Context, routingType topology.RoutingType, right auth.Right) (string, error) {
+func (c *connection) createDynamic(ctx context.Context, routingType topology.RoutingType) (string, error) {
 	name := dynamicPrefix + newUUID()
-	if err := c.allow(right, name); err != nil {
-		return "", err
+	if err := c.user.AllowSomewhere(auth.Any); err != nil {
+		return "", denied(auth.Any, err)
 	}
 	c.dynamicNodes.Store(name, nil) // first, since a creation that times out may still happen
 	if routingType == topology.Multicast {

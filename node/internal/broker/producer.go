@@ -8,7 +8,6 @@ import (
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
 	"pontoon/internal/topology"
-	"pontoon/node/internal/auth"
 	"pontoon/node/internal/management"
 	"pontoon/routing"
 )
@@ -22,7 +21,7 @@ func (c *connection) attachProducer(ctx context.Context, r *amqp.Receiver) (err 
 	p := &producer{conn: c, capability: targetType(target.Capabilities)}
 	cfg := link.InboundConfig{Origin: c.containerID, Router: p}
 	if target.Dynamic {
-		if target.Address, err = c.createDynamic(ctx, cmp.Or(p.capability, topology.Multicast), auth.Send); err != nil {
+		if target.Address, err = c.createDynamic(ctx, cmp.Or(p.capability, topology.Multicast)); err != nil {
 			return err
 		}
 		cfg.Ended = c.expireDynamic(target.Address, target.ExpiryPolicy)
@@ -84,11 +83,7 @@ func (p *producer) refresh(r *route, index uint64, t *routing.Table) error {
 	if err != nil {
 		return errBadAddress(err)
 	}
-	right := auth.Send
-	if terminus.Address == management.Address {
-		right = auth.Manage
-	}
-	if err := p.conn.allow(right, terminus.Address); err != nil {
+	if err := p.conn.allowSend(t, terminus.Destination); err != nil {
 		return err
 	}
 	implied := t.DefaultRoutingType(terminus.Address)
@@ -209,7 +204,7 @@ func (p *producer) Prepare(ctx context.Context, m *amqp.Message) (routing.Destin
 
 // manage carries out a management request, and puts its reply in its place.
 func (c *connection) manage(ctx context.Context, m *amqp.Message) (routing.Destination, error) {
-	response, err := c.management.Handle(ctx, m)
+	response, err := c.management.Handle(ctx, c.user, m)
 	if err != nil || response.Properties.To == "" {
 		return routing.Destination{}, err
 	}

@@ -7,7 +7,6 @@ import (
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
 	"pontoon/internal/topology"
-	"pontoon/node/internal/auth"
 )
 
 // The conditions and texts here are Artemis's, because applications match on them.
@@ -44,18 +43,6 @@ func errMaxConsumers(q topology.Queue) error {
 }
 
 func errBadAddress(err error) error { return link.AsError(err, amqp.CondInvalidField) }
-
-// allow is the broker's one question to package auth.
-func (c *connection) allow(right auth.Right, address string) error {
-	switch err := c.user.Allow(right, address); {
-	case err == nil:
-		return nil
-	case right == auth.Consume:
-		return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119015: not authorized to create consumer, %v", err)
-	default:
-		return amqp.Errorf(amqp.CondUnauthorizedAccess, "AMQ119017: not authorized to create producer, %v", err)
-	}
-}
 
 // refusal gives a condition to whatever failed an attach.
 func refusal(err error) *amqp.Error {

@@ -9,7 +9,6 @@ import (
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
 	"pontoon/internal/topology"
-	"pontoon/node/internal/auth"
 	"pontoon/routing"
 )
 
@@ -30,6 +29,9 @@ func (con *consumer) subscribe(ctx context.Context, t *routing.Table, address st
 		Filter:      con.filters.queueFilter(con.containerID),
 		Durable:     s.Durable,
 	}}
+	if err := con.allowConsume(want.Queue); err != nil {
+		return err
+	}
 	switch {
 	case !s.Durable && !s.Shared:
 		return con.subscribeVolatile(ctx, want)
@@ -77,7 +79,7 @@ func (con *consumer) ensureSubscription(ctx context.Context, want cluster.Queue)
 			return q, amqp.Errorf(amqp.CondIllegalState, "subscription queue %s exists as an ordinary %s queue on address %s; "+
 				"give the subscription another name", q.Name, q.RoutingType, q.Address)
 		}
-		if err := con.allow(auth.Consume, q.Address); err != nil {
+		if err := con.allowConsume(q.Queue); err != nil {
 			return q, err
 		}
 		err = con.Cluster.DeleteQueue(ctx, q.Name, cluster.DeleteOptions{ID: q.ID, IfUnused: true})
@@ -140,7 +142,7 @@ func (con *consumer) lookUpSubscription(view cluster.View) error {
 	if !ok || !q.Durable || q.RoutingType != topology.Multicast {
 		return amqp.Errorf(amqp.CondNotFound, "Unknown subscription link: %s", con.attach.Name)
 	}
-	if err := con.allow(auth.Consume, q.Address); err != nil {
+	if err := con.allowConsume(q.Queue); err != nil {
 		return err
 	}
 	con.source = &amqp.Source{

@@ -20,12 +20,15 @@ func (c *call) addressNames(context.Context) (any, error) {
 	for a := range c.view.Addresses("") {
 		names = append(names, a.Name)
 	}
-	return names, nil
+	return c.visibleAddresses(names), nil
 }
 
 func (c *call) scanAddress() (a cluster.Address, err error) {
 	var types string
 	if err := c.scan(&a.Name, &types); err != nil {
+		return a, err
+	}
+	if err := c.allowAddress(a.Name); err != nil {
 		return a, err
 	}
 	if a.RoutingTypes, err = topology.ParseRoutingTypes(types); err == nil && a.RoutingTypes == 0 {
@@ -69,6 +72,9 @@ func (c *call) deleteAddress(ctx context.Context) (any, error) {
 	var name string
 	var force bool
 	if err := c.scan(&name, &force); err != nil {
+		return nil, err
+	}
+	if err := c.allowAddress(name); err != nil {
 		return nil, err
 	}
 	switch err := c.Cluster.DeleteAddress(ctx, name, force); {

@@ -13,6 +13,8 @@ import (
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
+	"pontoon/internal/topology"
+	"pontoon/node/internal/auth"
 )
 
 // Address is where clients send their requests.
@@ -30,8 +32,8 @@ type Server struct {
 
 // Handle carries out a request. A failed operation still gets a reply; an error
 // means that the cluster did not say whether it failed.
-func (s *Server) Handle(ctx context.Context, request *amqp.Message) (*amqp.Builder, error) {
-	result, err := s.perform(ctx, request)
+func (s *Server) Handle(ctx context.Context, user auth.User, request *amqp.Message) (*amqp.Builder, error) {
+	result, err := s.perform(ctx, user, request)
 	if link.Undecided(err) {
 		return nil, err
 	}
@@ -62,6 +64,7 @@ func toJSON(v any) string {
 // call is one request on its way through an operation.
 type call struct {
 	*Server
+	user     auth.User
 	view     cluster.View // holds every change answered before the request came
 	resource string       // the name after "queue."
 	args     []json.RawMessage
@@ -73,14 +76,19 @@ type operation struct {
 	run              func(*call, context.Context) (any, error)
 }
 
-func (s *Server) perform(ctx context.Context, request *amqp.Message) (any, error) {
+func (s *Server) perform(ctx context.Context, user auth.User, request *amqp.Message) (any, error) {
 	view, err := s.Cluster.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Server: s, view: view}
+	c := &call{Server: s, user: user, view: view}
 	resource, _ := request.ApplicationProperty("_AMQ_ResourceName").Text()
 	operations, ok := c.find(resource)
+	if strings.HasPrefix(resource, "queue.") {
+		if err := c.allowQueue(topology.Queue{Name: c.resource}); err != nil {
+			return nil, err
+		}
+	}
 	if !ok {
 		return nil, failure(229067, "Cannot find resource with name %s", resource)
 	}

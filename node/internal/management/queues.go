@@ -26,7 +26,7 @@ func (c *call) queueNames(context.Context) (any, error) {
 			names = append(names, q.Name)
 		}
 	}
-	return names, nil
+	return c.visibleQueues(names), nil
 }
 
 func (c *call) createQueue(ctx context.Context) (any, error) {
@@ -37,6 +37,9 @@ func (c *call) createQueue(ctx context.Context) (any, error) {
 	}
 	q := cluster.Queue{Queue: topology.Queue{Durable: true}}
 	if err := config.applyTo(&q.Queue); err != nil {
+		return nil, err
+	}
+	if err := c.allowQueue(q.Queue); err != nil {
 		return nil, err
 	}
 	table := c.view.Table()
@@ -71,6 +74,9 @@ func (c *call) updateQueue(ctx context.Context) (any, error) {
 	if err := cmp.Or(c.scan(&config), config.read("name", &name)); err != nil {
 		return nil, err
 	}
+	if err := c.allowQueue(topology.Queue{Name: name}); err != nil {
+		return nil, err
+	}
 	q, ok := c.view.Queue(name)
 	if !ok {
 		return nil, errNoQueue(name)
@@ -101,6 +107,9 @@ func (c *call) destroyQueue(ctx context.Context) (any, error) {
 	var name string
 	var removeConsumers, autoDeleteAddress bool
 	if err := c.scan(&name, &removeConsumers, &autoDeleteAddress); err != nil {
+		return nil, err
+	}
+	if err := c.allowQueue(topology.Queue{Name: name}); err != nil {
 		return nil, err
 	}
 	switch err := c.Cluster.DeleteQueue(ctx, name, cluster.DeleteOptions{IfUnused: !removeConsumers, AutoCreatedAddress: autoDeleteAddress}); {
