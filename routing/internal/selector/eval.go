@@ -96,6 +96,8 @@ func (e *Expr) apply(v value, m *amqp.Message, origin *Origin) value {
 		return value{}
 	case e.op == opLike:
 		return boolValue(v.kind == kindString && e.pattern.matches(v.text))
+	case e.op == opIn && v.kind != kindString && len(e.operands) == 1:
+		return value{} // only a string is in, or not in, a list of strings
 	case e.op == opIn:
 		return boolValue(e.contains(v))
 	}

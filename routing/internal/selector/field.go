@@ -3,6 +3,7 @@ package selector
 import (
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -107,7 +108,7 @@ func (f *field) read(m *amqp.Message, origin *Origin) value {
 		}
 		return id
 	case fromCorrelationID:
-		return idText(m.Property(amqp.PropCorrelationID))
+		return correlationText(m.Property(amqp.PropCorrelationID))
 	case fromUserID:
 		if user, ok := m.Property(amqp.PropUserID).Bytes(); ok {
 			return stringValue(view(user))
@@ -172,7 +173,29 @@ func valueOf(v amqp.Value) value {
 	return value{kind: kindOther}
 }
 
-// idText returns a message-id or correlation-id of any of its four types as text.
+// idTags mark the type of an id that a JMS client shows as text.
+var idTags = []string{"ID:AMQP_ULONG:", "ID:AMQP_UUID:", "ID:AMQP_BINARY:", "ID:AMQP_STRING:", "ID:AMQP_NO_PREFIX:"}
+
+// correlationText returns a correlation-id as getJMSCorrelationID does, since
+// that is what an application puts in its selector.
+func correlationText(id amqp.Value) value {
+	v := idText(id)
+	switch id.Kind() {
+	case amqp.KindUlong:
+		v.text = "ID:AMQP_ULONG:" + v.text
+	case amqp.KindUUID:
+		v.text = "ID:AMQP_UUID:" + v.text
+	case amqp.KindBinary:
+		v.text = "ID:AMQP_BINARY:" + strings.ToUpper(v.text)
+	case amqp.KindString:
+		if slices.ContainsFunc(idTags, func(tag string) bool { return strings.HasPrefix(v.text, tag) }) {
+			v.text = "ID:AMQP_STRING:" + v.text
+		}
+	}
+	return v
+}
+
+// idText returns an id of any of its four types as text.
 func idText(id amqp.Value) value {
 	if n, ok := id.Uint(); ok {
 		return stringValue(strconv.FormatUint(n, 10))

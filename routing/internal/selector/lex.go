@@ -76,6 +76,10 @@ func (p *parser) skipBlank() {
 	for {
 		rest := strings.TrimLeftFunc(p.text[p.offset:], unicode.IsSpace)
 		p.offset = len(p.text) - len(rest)
+		if strings.HasPrefix(rest, "--") && p.offset < p.lastLine { // on the last line it is two signs
+			p.offset += strings.IndexAny(rest, "\r\n")
+			continue
+		}
 		comment, ok := strings.CutPrefix(rest, "/*")
 		if !ok {
 			return

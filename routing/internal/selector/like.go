@@ -1,7 +1,6 @@
 package selector
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,11 +30,12 @@ type bitSet [searchWords]uint64
 
 func compileLike(pattern string, escape rune) (likePattern, error) {
 	parts, escaped := likePattern{{}}, false
-	for _, r := range pattern {
+	for i, r := range pattern {
+		next, _ := utf8.DecodeRuneInString(pattern[i+utf8.RuneLen(r):])
 		switch last := &parts[len(parts)-1]; {
 		case escaped:
 			last.runes, escaped = append(last.runes, r), false
-		case r == escape:
+		case r == escape && (next == '%' || next == '_' || next == escape): // elsewhere it stands for itself
 			escaped = true
 		case r == '%':
 			parts = append(parts, likePart{})
@@ -44,9 +44,6 @@ func compileLike(pattern string, escape rune) (likePattern, error) {
 		default:
 			last.runes = append(last.runes, r)
 		}
-	}
-	if escaped {
-		return nil, errors.New("the pattern ends with its escape character; double it to match it")
 	}
 	for i := 1; i < len(parts)-1; i++ {
 		if err := parts[i].prepareSearch(); err != nil {

@@ -4,7 +4,8 @@
 //	or         = and {OR and}
 //	and        = not {AND not}
 //	not        = NOT not | comparison
-//	comparison = sum [(= | <> | < | <= | > | >=) sum | IS [NOT] NULL
+//	comparison = relation {(= | <>) relation | IS [NOT] NULL}
+//	relation   = sum [(< | <= | > | >=) sum
 //	             | [NOT] (BETWEEN sum AND sum | IN (literal, ...) | LIKE string [ESCAPE string])]
 //	sum        = product {(+ | -) product}
 //	product    = unary {(* | / | %) unary}
@@ -24,11 +25,12 @@ import (
 // parser remembers its first error and from then on sees only the end of the
 // text, so the grammar reads straight through and Parse checks once.
 type parser struct {
-	text    string
-	offset  int
-	token   token
-	nesting int
-	err     error
+	text     string
+	offset   int
+	token    token
+	nesting  int
+	lastLine int // the offset of the last line break
+	err      error
 	dialect
 }
 
@@ -67,7 +69,7 @@ func Parse(text string) (*Expr, error) {
 		return nil, errors.New("it is not valid UTF-8")
 	}
 	d, body := cutPrefixes(text)
-	p := &parser{text: text, offset: len(text) - len(body), dialect: d}
+	p := &parser{text: text, offset: len(text) - len(body), lastLine: strings.LastIndexAny(text, "\r\n"), dialect: d}
 	p.advance()
 	e := p.or()
 	if p.token.kind != tokenEnd {
@@ -105,7 +107,9 @@ func (p *parser) expect(symbol string) {
 // want refuses operands that can never be of the given kind.
 func (p *parser) want(k kind, operands ...*Expr) {
 	for _, e := range operands {
-		if !p.compatible(k, e.kind) {
+		if k == kindBool && e.op == opAdd {
+			p.failAt(e.at, "expected a condition, found a sum")
+		} else if !p.compatible(k, e.kind) {
 			p.failAt(e.at, "expected %v, found %v", k, e.kind)
 		}
 	}
@@ -183,19 +187,24 @@ func (p *parser) acceptOneOf(operators map[string]operator) (operator, bool) {
 }
 
 func (p *parser) comparison() *Expr {
+	for left := p.relation(); ; {
+		switch unequal := p.accept("<>"); {
+		case unequal || p.accept("="):
+			left = p.negate(unequal, p.node(opEqual, kindBool, left, p.relation()))
+		case p.accept("IS"):
+			negated := p.accept("NOT")
+			p.expect("NULL")
+			left = p.negate(negated, p.node(opIsNull, kindBool, left))
+		default:
+			return left
+		}
+	}
+}
+
+func (p *parser) relation() *Expr {
 	left := p.sum()
 	if op, ok := p.acceptOneOf(orderings); ok {
 		return p.ordering(op, left, p.sum())
-	}
-	if unequal := p.accept("<>"); unequal || p.accept("=") {
-		right := p.sum()
-		p.want(left.kind, right)
-		return p.negate(unequal, p.node(opEqual, kindBool, left, right))
-	}
-	if p.accept("IS") {
-		negated := p.accept("NOT")
-		p.expect("NULL")
-		return p.negate(negated, p.node(opIsNull, kindBool, left))
 	}
 	negated := p.accept("NOT")
 	switch {
@@ -289,6 +298,9 @@ func (p *parser) arithmetic(operators map[string]operator, operand func() *Expr)
 }
 
 func (p *parser) calculation(op operator, left, right *Expr) *Expr {
+	if op == opAdd && (left.kind == kindString || left.kind == kindNull) {
+		return p.node(op, left.kind, left, right) // it may join strings
+	}
 	p.want(kindInt, left, right)
 	return p.node(op, kindInt, left, right)
 }

@@ -80,7 +80,31 @@ func compare(op operator, a, b value, converts bool) value {
 	case a.kind == kindString && b.kind == kindString:
 		return boolValue(holds(op, a.text, b.text))
 	}
-	return boolValue(op == opEqual && a.kind == kindBool && b.is(a.truth))
+	return boolValue(a.kind == kindBool && b.kind == kindBool && holds(op, a.String(), b.String())) // "false" < "true"
+}
+
+func (v value) String() string {
+	switch v.kind {
+	case kindBool:
+		return strconv.FormatBool(v.truth)
+	case kindInt:
+		return strconv.FormatInt(v.int, 10)
+	case kindFloat:
+		if v.float == math.Trunc(v.float) {
+			return strconv.FormatFloat(v.float, 'f', 1, 64)
+		}
+		return strconv.FormatFloat(v.float, 'f', -1, 64)
+	}
+	return v.text
+}
+
+// join is "+" after a string, as in Java.
+func join(a, b value) value {
+	tail := b.String()
+	if b.kind == kindNull || b.kind == kindOther || len(a.text)+len(tail) > maxJoinedBytes {
+		return value{}
+	}
+	return stringValue(a.text + tail)
 }
 
 func holds[T cmp.Ordered](op operator, a, b T) bool {
@@ -100,6 +124,9 @@ func holds[T cmp.Ordered](op operator, a, b T) bool {
 // calculate applies an arithmetic operator. As in Artemis, division is never
 // rounded to an integer.
 func calculate(op operator, a, b value, converts bool) value {
+	if op == opAdd && a.kind == kindString {
+		return join(a, b)
+	}
 	if converts {
 		a, b = a.convertedTo(kindInt), b.convertedTo(kindInt)
 	}
