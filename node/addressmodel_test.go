@@ -170,7 +170,7 @@ func TestRoutingTypeSignals(t *testing.T) {
 		{capability: "temporary-queue", want: "anycast"},
 		{capability: "temporary-topic", want: "multicast"},
 		{prefix: "queue://", want: "anycast"},
-		{prefix: "queue://", capability: "topic", want: "multicast"},
+		{prefix: "queue://", capability: "topic", want: "anycast"},
 		{prefix: "topic://", routingType: int8(1), want: "multicast"},
 		{routingType: int8(1), want: "anycast"},
 		{routingType: int8(0), want: "multicast"},
@@ -179,7 +179,7 @@ func TestRoutingTypeSignals(t *testing.T) {
 		{relay: true, want: "both"},
 		{relay: true, capability: "queue", routingType: int8(0), want: "anycast"},
 		{relay: true, routingType: int8(0), jms: int8(0), want: "multicast"},
-		{relay: true, jms: int8(0), prefix: "topic://", want: "anycast"},
+		{relay: true, jms: int8(0), prefix: "topic://", want: "multicast"},
 		{relay: true, jms: int8(3), want: "multicast"},
 		{relay: true, prefix: "topic://", want: "multicast"},
 	} {
@@ -272,7 +272,7 @@ func TestRefusals(t *testing.T) {
 		{queue + "::" + queue, "topic", "", amqp.ErrCondIllegalState, "is not configured for topic support"},
 		{missing, "", "", amqp.ErrCondNotFound, "AMQ119010: source address does not exist"},
 		{missing, "topic", "", amqp.ErrCondNotFound, "AMQ119010: source address does not exist"},
-		{missing + "::q", "queue", "", amqp.ErrCondNotFound, "Queue: 'q' does not exist"},
+		{missing + "::q", "queue", "", amqp.ErrCondNotFound, "AMQ119010: source address does not exist"},
 		{unique(t) + "::q", "", "", amqp.ErrCondNotFound, "Queue: 'q' does not exist"},
 		{topic + "::" + queue, "", "", amqp.ErrCondNotFound, "Queue: '" + queue + "' does not exist for address '" + topic + "'"},
 		{queue, "", "", amqp.ErrCondInternalError, "AMQ119005: error creating consumer, AMQ229200: " +
@@ -298,7 +298,7 @@ func TestRelayRejectsAMessageAndCarriesOn(t *testing.T) {
 	address := unique(t)
 	relay := connect(t, a).sender("")
 	refused(t, relay.try(text("nowhere")), "failed", "Missing 'to' field for message sent to an anonymous producer")
-	refused(t, relay.try(text("missing", to("manual."+address))), amqp.ErrCondNotFound, "AMQ119002")
+	refused(t, relay.try(text("missing", to("manual."+address))), "failed", "AMQ119002")
 	relay.put(text("fine", to(address)))
 	connect(t, b).receiver(address).expect("fine")
 }

@@ -19,9 +19,10 @@ import (
 // consumer is a receiving client's attach on its way to a queue.
 type consumer struct {
 	*connection
-	attach  *amqp.Attach
-	source  *amqp.Source // our answer; nil until a subscription is looked up
-	filters filters
+	attach   *amqp.Attach
+	source   *amqp.Source // our answer; nil until a subscription is looked up
+	filters  filters
+	prefixed bool // the address says which routing type it means
 
 	// These are what resolve finds out.
 	queue      topology.Queue
@@ -132,7 +133,7 @@ func (con *consumer) parseSource(t *routing.Table) (routing.Destination, error) 
 			return routing.Destination{}, amqp.Errorf(amqp.CondInvalidField, "consumer-priority %q is not a whole number", text)
 		}
 	}
-	switch {
+	switch con.prefixed = terminus.RoutingType != topology.None; {
 	case slices.Contains(con.source.Capabilities, capTopic):
 		terminus.RoutingType = topology.Multicast
 	case slices.Contains(con.source.Capabilities, capQueue):
@@ -197,6 +198,9 @@ func (con *consumer) resolveQualified(ctx context.Context, t *routing.Table, fro
 			from.RoutingType = cmp.Or(a.RoutingTypes.Only(), topology.Anycast)
 		}
 	}
+	if !addressExists && !t.Settings(from.Address).AutoCreateAddresses {
+		return errNoSource
+	}
 	if from.RoutingType == topology.None || !mayCreate(t, from) {
 		return errNoQueue(from.Queue)
 	}
@@ -222,12 +226,17 @@ func (con *consumer) competeOn(q topology.Queue, address string) error {
 
 func (con *consumer) resolveAddress(ctx context.Context, t *routing.Table, from routing.Destination) error {
 	a, exists := t.Address(from.Address)
-	if !exists {
+	if exists {
+		from.RoutingType = cmp.Or(from.RoutingType, a.RoutingTypes.Only(), topology.Anycast)
+	} else {
 		from.RoutingType = cmp.Or(from.RoutingType, t.DefaultRoutingType(from.Address))
-		if !mayCreate(t, from) {
-			return errNoSource
-		}
-	} else if from.RoutingType = cmp.Or(from.RoutingType, a.RoutingTypes.Only(), topology.Anycast); !a.RoutingTypes.Has(from.RoutingType) {
+	}
+	switch {
+	case a.RoutingTypes.Has(from.RoutingType):
+	case !exists && !mayCreate(t, from):
+		return errNoSource
+	case exists && (!con.prefixed || !mayCreate(t, from)):
+		// A prefix adds its type: in Classic, a queue and a topic may share a name.
 		return errWrongType(from.Address, from.RoutingType)
 	}
 	if from.RoutingType == topology.Multicast {

@@ -33,7 +33,9 @@ func readFilters(set amqp.Map) (f filters, err error) {
 			if err := routing.CheckSelector(text); err != nil {
 				return f, amqp.Errorf(amqp.CondInvalidField, "Invalid filter: %v", err)
 			}
-			f.selector, f.selectorEntry = strings.TrimSpace(text), amqp.Map{entry}
+			if f.selectorEntry = (amqp.Map{entry}); strings.TrimSpace(text) != "" {
+				f.selector = text
+			}
 		case noLocalCode, noLocalName:
 			f.noLocalEntry = amqp.Map{entry}
 		}

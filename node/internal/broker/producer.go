@@ -133,12 +133,13 @@ func (p *producer) destination(r *route, m *amqp.Message) routing.Destination {
 	switch {
 	case r.dynamic:
 		to.RoutingType = topology.None // it has one type, and gains no other
+	case prefix != topology.None:
 	case p.capability != topology.None:
 		to.RoutingType = p.capability
 	case r == p.fixed:
-		to.RoutingType = cmp.Or(prefix, annotatedType(m), r.implied)
+		to.RoutingType = cmp.Or(annotatedType(m), r.implied)
 	default:
-		to.RoutingType = cmp.Or(annotatedType(m), jmsType(m), prefix, r.implied)
+		to.RoutingType = cmp.Or(annotatedType(m), jmsType(m), r.implied)
 	}
 	return to
 }
@@ -179,7 +180,7 @@ func (p *producer) Route(m *amqp.Message) (to routing.Destination, ready bool, e
 	if !r.provided[to.RoutingType] {
 		missing, err := nextCreation(view.Table(), to)
 		if err != nil || missing.Address != "" {
-			return to, false, err
+			return to, false, undelivered(err)
 		}
 		r.provided[to.RoutingType] = true
 	}
@@ -199,7 +200,7 @@ func (p *producer) Prepare(ctx context.Context, m *amqp.Message) (routing.Destin
 		return p.conn.manage(ctx, m)
 	}
 	to := p.destination(r, m)
-	return to, p.conn.provide(ctx, to)
+	return to, undelivered(p.conn.provide(ctx, to))
 }
 
 // manage carries out a management request, and puts its reply in its place.

@@ -21,6 +21,15 @@ func errNoTarget(address string) error {
 	return amqp.Errorf(amqp.CondNotFound, "AMQ119002: target address %s does not exist", address)
 }
 
+// undelivered restates errNoTarget for one message. ArtemisNetClient gives up on
+// a whole producer at amqp:not-found, so Artemis uses that only for an attach.
+func undelivered(err error) error {
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Condition == amqp.CondNotFound {
+		return &amqp.Error{Condition: link.CondFailed, Description: e.Description}
+	}
+	return err
+}
+
 func errNoQueue(queue string) error {
 	return amqp.Errorf(amqp.CondNotFound, "Queue: '%s' does not exist", queue)
 }

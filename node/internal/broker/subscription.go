@@ -46,9 +46,8 @@ func (con *consumer) subscribe(ctx context.Context, t *routing.Table, address st
 	if err != nil {
 		return err
 	}
-	con.use(q.Queue)
-	if q.Filter != want.Filter {
-		con.options.Selector = con.filters.selector
+	if con.use(q.Queue); q.Filter != want.Filter {
+		con.source.Filter = nil // a queue from a topology file keeps its own filter
 	}
 	con.ended = con.unsubscribe(q, con.source.ExpiryPolicy)
 	return nil

@@ -101,6 +101,10 @@ func (s *Server) perform(ctx context.Context, user auth.User, request *amqp.Mess
 		return nil, err
 	}
 	op, ok := operations[name]
+	if !ok && !isOperation {
+		attribute, _ := request.ApplicationProperty("_AMQ_Attribute").Text()
+		return nil, fmt.Errorf("Problem while retrieving attribute %s: %s has none of that name", attribute, resource) //nolint:staticcheck // Artemis's text
+	}
 	if !ok || len(c.args) < op.minArgs || len(c.args) > op.maxArgs {
 		return nil, failure(229069, "no operation %s/%d", name, len(c.args))
 	}

@@ -45,7 +45,7 @@ func (c *call) createQueue(ctx context.Context) (any, error) {
 	table := c.view.Table()
 	q.Address = cmp.Or(q.Address, q.Name)
 	address, _ := table.Address(q.Address)
-	q.RoutingType = cmp.Or(q.RoutingType, address.RoutingTypes.Only(), table.DefaultRoutingType(q.Address))
+	q.RoutingType = cmp.Or(q.RoutingType, table.Settings(q.Address).DefaultRoutingType, address.RoutingTypes.Only(), table.DefaultRoutingType(q.Address))
 	createAddress := table.Settings(q.Address).AutoCreateAddresses
 	if err := config.read("auto-create-address", &createAddress); err != nil {
 		return nil, err
@@ -82,6 +82,7 @@ func (c *call) updateQueue(ctx context.Context) (any, error) {
 		return nil, errNoQueue(name)
 	}
 	address, _ := c.view.Address(q.Address)
+	q.Filter = "" // the one key whose absence means something, in Artemis too
 	if err := config.applyTo(&q.Queue); err != nil {
 		return nil, err
 	}
@@ -91,8 +92,9 @@ func (c *call) updateQueue(ctx context.Context) (any, error) {
 	case errors.Is(err, cluster.ErrNotFound):
 		return nil, errNoQueue(name)
 	case errors.Is(err, cluster.ErrMaxConsumers):
-		return nil, failure(229210, "Can't update queue %s with maxConsumers: %d. It has more consumers than that.",
-			name, topology.Or(q.MaxConsumers, topology.Unlimited))
+		status, _ := c.status(ctx, name) // only for the text
+		return nil, failure(229210, "Can't update queue %s with maxConsumers: %d. Current consumers are %d.",
+			name, topology.Or(q.MaxConsumers, topology.Unlimited), status.Consumers)
 	case errors.Is(err, cluster.ErrRoutingType):
 		return nil, failure(229211, "Can't update queue %s with routing type: %s, Supported routing types for address: %s are [%s]",
 			name, upper(q.RoutingType), address.Name, upper(address.RoutingTypes))
