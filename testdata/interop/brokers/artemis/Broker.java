@@ -13,7 +13,11 @@ public final class Broker {
         broker.setConfigResourcePath(Path.of(args[0]).toUri().toString());
         broker.setSecurityManager(new AdminOnly(args[1]));
         broker.start();
-        if (!broker.getActiveMQServer().isActive()) {
+        var server = broker.getActiveMQServer();
+        while (server.getHAPolicy().isBackup() && !server.isReplicaSync()) {
+            Thread.sleep(20);
+        }
+        if (!server.isActive() && !server.getHAPolicy().isBackup()) {
             Runtime.getRuntime().halt(1);
         }
         System.out.println("broker ready");
