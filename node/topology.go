@@ -10,15 +10,14 @@ import (
 	"time"
 
 	"pontoon/cluster"
-	"pontoon/internal/topology"
 	"pontoon/internal/topology/topofile"
 	"pontoon/node/internal/auth"
 	"pontoon/routing"
 )
 
 type topologyFile struct {
-	path     string
-	topology *topology.Topology
+	path string
+	*topofile.File
 }
 
 // loadTopology reads the files before the node listens, so that a mistake in one stops it at once.
@@ -35,19 +34,19 @@ func loadTopology(paths []string, log *slog.Logger) ([]topologyFile, error) {
 		for _, note := range file.Notes {
 			log.Info("topology file", "file", path, "note", note)
 		}
-		files = append(files, topologyFile{path, &file.Topology})
+		files = append(files, topologyFile{path, file})
 	}
 	return files, nil
 }
 
 func declareUsers(files []topologyFile) bool {
-	return slices.ContainsFunc(files, func(f topologyFile) bool { return len(f.topology.Users) > 0 })
+	return slices.ContainsFunc(files, func(f topologyFile) bool { return len(f.Topology.Users) > 0 })
 }
 
 // apply seals without regard to the current users, so that the cluster knows the
 // file again whatever has become of them.
 func (f topologyFile) apply(ctx context.Context, c *cluster.Cluster) (_ []cluster.Change, err error) {
-	sealed := *f.topology
+	sealed := f.Topology
 	if sealed.Users, err = auth.Seal(ctx, sealed.Users, c.ID(), nil); err != nil {
 		return nil, err
 	}
@@ -66,7 +65,7 @@ func applyTopology(ctx context.Context, c *cluster.Cluster, files []topologyFile
 			log.Info("topology applied", "file", file.path, "changes", len(changes))
 			files = files[1:]
 		case ctx.Err() != nil, errors.Is(err, cluster.ErrInvalid), errors.Is(err, cluster.ErrBadFilter):
-			return fmt.Errorf("--topology %s: %w", file.path, err)
+			return fmt.Errorf("--topology %w", file.Locate(err))
 		default:
 			log.Warn("cannot apply the topology yet", "file", file.path, "cause", err)
 			select {

@@ -17,6 +17,8 @@ import (
 
 	"github.com/Azure/go-amqp"
 	"github.com/coder/websocket"
+
+	"pontoon/internal/topology"
 )
 
 func dialWebSocket(t *testing.T, url string, options websocket.DialOptions) (*client, error) {
@@ -76,7 +78,6 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	stranger.RootCAs.AddCert(pair.Leaf)
 	known := stranger.Clone()
 	known.Certificates = []tls.Certificate{pair}
-	over := func(c *tls.Config) *http.Client { return &http.Client{Transport: &http.Transport{TLSClientConfig: c}} }
 
 	connectWith(t, n, &amqp.ConnOptions{TLSConfig: known}).sender("orders").send("1")
 	consumer, err := dialWebSocket(t, "wss://"+n.AMQPAddr(), websocket.DialOptions{HTTPClient: over(known)})
@@ -88,4 +89,69 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	equal(t, "a probe with no certificate", get(t, over(stranger), n.HTTPURL()+"/readyz"), http.StatusOK)
 	equal(t, "the API with no certificate", get(t, over(stranger), n.HTTPURL()+"/api/v1/cluster"), http.StatusForbidden)
 	equal(t, "the API with one", get(t, over(known), n.HTTPURL()+"/api/v1/cluster"), http.StatusOK)
+}
+
+func trusting(t *testing.T, certFile, keyFile string) *tls.Config {
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	ok(t, err)
+	settings := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{pair}, ServerName: "127.0.0.1", MinVersion: tls.VersionTLS12}
+	settings.RootCAs.AddCert(pair.Leaf)
+	return settings
+}
+
+func over(c *tls.Config) *http.Client {
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: c}}
+}
+
+func TestCertificatesAreReloaded(t *testing.T) {
+	t.Parallel()
+	certFile, keyFile := writeCertificate(t)
+	nextCert, nextKey := writeCertificate(t)
+	old, next := trusting(t, certFile, keyFile), trusting(t, nextCert, nextKey)
+	n := ownCluster(t, 1, func(cfg *Config) { cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA = certFile, keyFile, certFile }).nodes[0]
+	early := connectWith(t, n, &amqp.ConnOptions{TLSConfig: old})
+
+	ok(t, os.Rename(nextCert, certFile)) // it does not fit the key yet
+	connectWith(t, n, &amqp.ConnOptions{TLSConfig: old})
+	ok(t, os.Rename(nextKey, keyFile))
+	connectWith(t, n, &amqp.ConnOptions{TLSConfig: next}).sender("orders").send("1")
+	equal(t, "the API", get(t, over(next), n.HTTPURL()+"/api/v1/cluster"), http.StatusOK)
+	early.receiver("orders").expect("1")
+
+	old.RootCAs = next.RootCAs
+	if _, err := amqp.Dial(within(t), n.AMQPURL(), &amqp.ConnOptions{TLSConfig: old}); err == nil {
+		t.Error("a certificate of the former authority got in")
+	}
+}
+
+func TestACertificateLogsInAsItsCommonName(t *testing.T) {
+	t.Parallel()
+	certFile, keyFile := writeCertificate(t)
+	n := ownCluster(t, 1, func(cfg *Config) {
+		cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA, cfg.AdminPassword = certFile, keyFile, certFile, adminPassword
+	}).nodes[0]
+	secure := trusting(t, certFile, keyFile)
+	external := func(actAs string) *amqp.ConnOptions {
+		return &amqp.ConnOptions{TLSConfig: secure, SASLType: amqp.SASLTypeExternal(actAs)}
+	}
+	_, err := amqp.Dial(within(t), n.AMQPURL(), external(""))
+	failsWith(t, err, "no supported auth mechanism")
+	equal(t, "the API for a name that is no user", get(t, over(secure), n.HTTPURL()+"/api/v1/cluster"), http.StatusUnauthorized)
+
+	ok(t, n.cluster().PutUser(within(t), topology.User{Name: "test", Send: &[]string{"orders"}}))
+	c := connectWith(t, n, external(""))
+	c.sender("orders").send("1")
+	c.mayNotConsume("orders")
+	equal(t, "the API", get(t, over(secure), n.HTTPURL()+"/api/v1/cluster"), http.StatusOK)
+	for _, options := range []*amqp.ConnOptions{external("admin"), {TLSConfig: secure, SASLType: amqp.SASLTypePlain("test", "none")}} {
+		_, err = amqp.Dial(within(t), n.AMQPURL(), options)
+		failsWith(t, err, "SASL")
+	}
+
+	ws, _, err := websocket.Dial(within(t), "wss://"+n.AMQPAddr(), &websocket.DialOptions{ //nolint:bodyclose // Dial owns the body
+		HTTPClient: over(secure), HTTPHeader: http.Header{"Origin": {"https://pages.example"}},
+	})
+	ok(t, err)
+	_, err = amqp.NewConn(within(t), websocket.NetConn(t.Context(), ws, websocket.MessageBinary), external(""))
+	failsWith(t, err, "no supported auth mechanism") // another site's page cannot borrow a browser's certificate
 }

@@ -246,6 +246,13 @@ func TestFlowControl(t *testing.T) {
 		equal(t, "next-outgoing-id", expect[*flow](s).nextOutgoingID, 2)
 		s.expectSilence()
 	})
+	bubble(t, "credit after the peer's own detach", func(t *testing.T) {
+		s, server := beginScript(t, Config{})
+		s.attachConsumer(server, 100, 2)
+		s.send(&detach{}, &flow{incomingWindow: 100, handle: Some(0), linkCredit: Some(1)})
+		expect[*detach](s)
+		s.expectSilence()
+	})
 	bubble(t, "aborted transfer", func(t *testing.T) {
 		s, server := beginScript(t, Config{})
 		link := s.attachProducer(server, 1)

@@ -74,7 +74,7 @@ func (a *applier) applyRules(current, doc Rules) error {
 		VirtualTopics: applyList(a, current.VirtualTopics, doc.VirtualTopics, "name", "prefix", "postfix"),
 		Composites:    applyList(a, current.Composites, doc.Composites, "name", "queue", "topic", "address"),
 		Policies:      applyList(a, current.Policies, doc.Policies, "match"),
-		Bridges:       applyList(a, current.Bridges, withLoginsApart(doc.Bridges), "name"),
+		Bridges:       applyList(a, current.Bridges, withKnownPasswords(withLoginsApart(doc.Bridges), current.Bridges), "name"),
 		Users:         applyList(a, current.Users, doc.Users, "name"),
 	}
 	if len(a.Differences) > 0 {
@@ -82,6 +82,19 @@ func (a *applier) applyRules(current, doc Rules) error {
 	}
 	a.virtual = merged.AllVirtualTopics()
 	return merged.Validate()
+}
+
+// withKnownPasswords gives a bridge the password that it has for the same user,
+// so that pruning by an export, which shows no password, does not remove it.
+func withKnownPasswords(doc, current []Bridge) []Bridge {
+	doc = slices.Clone(doc)
+	for i, b := range doc {
+		known := slices.IndexFunc(current, func(c Bridge) bool { return c.Name == b.Name && Or(c.User, "") == Or(b.User, "") })
+		if known >= 0 {
+			doc[i].Password = cmp.Or(b.Password, current[known].Password)
+		}
+	}
+	return doc
 }
 
 func (a *applier) applyOptions(current, doc Options) Options {

@@ -26,7 +26,7 @@ func checkForwarding(composites []Composite) error {
 			f.exact[name] = append(f.exact[name], c)
 		}
 	}
-	for i := range composites {
+	for i := range slices.Backward(composites) { // newest first, to blame a loop on the document that closes it
 		if _, err := f.follow(&composites[i]); err != nil {
 			return err
 		}

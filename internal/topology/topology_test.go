@@ -111,7 +111,7 @@ func TestLoopsAndBlowUpsAreRefused(t *testing.T) {
 		doubling = append(doubling, forwards(queue(fmt.Sprint(i)), queue(fmt.Sprint(i+1)), queue(fmt.Sprint(i+1))))
 	}
 	for want, composites := range map[string][]Composite{
-		"queue b -> queue a -> queue b": {forwards(queue("a"), queue("b")), forwards(queue("b"), queue("a"))},
+		"queue a -> queue b -> queue a": {forwards(queue("a"), queue("b")), forwards(queue("b"), queue("a"))},
 		"set forward-only to false":     {forwards(queue("a.>"), queue("a.copy"))},
 		"topic a -> topic a":            {forwards(Endpoint{Address: "a"}, Endpoint{Topic: "a"})},
 		"more than 1024 sends":          doubling,

@@ -89,11 +89,15 @@ func newHashGate() *hashGate {
 	return g
 }
 
+func (g *hashGate) lane(source netip.Prefix) chan struct{} {
+	return g.lanes[maphash.Comparable(g.seed, source)%sourceLanes]
+}
+
 // run returns nil if check passes, ErrLogin if not, and ErrThrottled if its turn does not come.
 func (g *hashGate) run(ctx context.Context, source netip.Prefix, check func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, hashWait)
 	defer cancel()
-	lane := g.lanes[maphash.Comparable(g.seed, source)%sourceLanes]
+	lane := g.lane(source)
 	if !enter(ctx, lane) {
 		return ErrThrottled
 	}

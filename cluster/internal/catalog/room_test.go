@@ -1,0 +1,32 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"pontoon/internal/topology"
+)
+
+func TestQueuesAndAddressesAreLimited(t *testing.T) {
+	for want, change := range map[string]Change{
+		fmt.Sprint(topology.MaxQueues, " queues"):       {Queues: make([]Queue, topology.MaxQueues)},
+		fmt.Sprint(topology.MaxAddresses, " addresses"): {Addresses: make([]Address, topology.MaxAddresses)},
+	} {
+		s := Empty()
+		if err := s.checkRoom(&change); err != nil {
+			t.Errorf("at the limit: %v", err)
+		}
+		s, err := s.With(&Change{
+			Addresses: []Address{{Address: topology.Address{Name: "a", RoutingTypes: topology.TypesOf(topology.Anycast)}}},
+			Queues:    []Queue{{ID: 1, Queue: topology.Queue{Name: "a", Address: "a", RoutingType: topology.Anycast}}},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := s.checkRoom(&change); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("one past the limit: %v, want %q", err, want)
+		}
+	}
+}
