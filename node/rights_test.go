@@ -92,7 +92,7 @@ func TestRightsHoldOnEveryWayToAnAddress(t *testing.T) {
 
 	for _, address := range []string{
 		"payroll", "new", "queue://payroll", "topic://payroll", "payroll?x=1", "shop.a.b", "shop.#", "#",
-		"payroll::shop.wages", "shop.wages::shop.wages", "shop.x::shop.wages", // the queue lies on payroll
+		"payroll::shop.wages",
 		"VirtualTopic.Pay", "Consumer.shop.VirtualTopic.Pay", "Consumer.shop.VirtualTopic.>",
 		"shop.x::Consumer.shop.VirtualTopic.Pay", // a queue that its name alone would feed
 		"activemq.management",
@@ -102,6 +102,11 @@ func TestRightsHoldOnEveryWayToAnAddress(t *testing.T) {
 		if address != "activemq.management" {
 			shop.mayNotConsume(address, "queue")
 		}
+	}
+	for _, address := range []string{"shop.wages::shop.wages", "shop.x::shop.wages"} { // the queue lies on payroll
+		shop.mayNotSend(address, "queue")
+		_, err := shop.tryReceiver(address, goamqp.ReceiverOptions{SourceCapabilities: []string{"queue"}})
+		refused(t, err, goamqp.ErrCondNotFound, "does not exist for address")
 	}
 	shop.mayNotConsume("Consumer.old.VirtualTopic.Shop") // it lies on payroll
 	for _, subscription := range []goamqp.ReceiverOptions{
@@ -210,7 +215,7 @@ func TestLosingARightOrAUserEndsWhatDependedOnIt(t *testing.T) {
 
 	grant(t, a, "shop", "kept", "kept", "")
 	_, err := subscriber.Receive(within(t), nil)
-	failsWith(t, err, `lacks the consume right on address "news"`)
+	refused(t, err, unauthorized, `lacks the consume right on address "news"`)
 	refused(t, lost.try(text("late")), unauthorized, `"lost"`)
 	refused(t, relay.try(text("late", to("lost"))), unauthorized, `"lost"`)
 	holds(t, a, "lost", 1)

@@ -80,11 +80,12 @@ func (c *connection) holdConsumer(s *amqp.Sender, q topology.Queue) {
 	c.hold(&s.Link, func() error { return c.allowConsume(q) })
 }
 
-// recheck detaches rather than closes, so that a durable subscription stays.
+// recheck closes a link that has lost its right. A durable subscription stays:
+// only its own client's close ends it.
 func (c *connection) recheck(l *amqp.Link) {
 	if p, ok := l.Label().(permit); ok {
 		if err := p(); err != nil {
-			l.Detach(refusal(err))
+			l.Close(refusal(err))
 		}
 	}
 }

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"pontoon/internal/testcluster"
+)
+
+func TestUserCommands(t *testing.T) {
+	c := testcluster.Start(t, testcluster.Config{Nodes: 1, Password: "admin-secret"})
+	anyone := shellFor(t, c.Nodes()...)
+	admin, shop := anyone.with("PONTOON_PASSWORD=admin-secret"), anyone.with("PONTOON_USER=shop", "PONTOON_PASSWORD=shop-secret")
+
+	out, _ := admin.run(0, "shop-secret\n", "user", "create", "shop", "--send", "orders.#")
+	mustHave(t, out, "orders.#")
+	admin.fails(1, "exists", "user", "create", "shop")
+	admin.fails(2, "no password", "user", "create", "other")
+	admin.fails(1, "colon", "user", "create", "a:b", "--certificate-only")
+	admin.fails(2, "nothing to change", "user", "update", "shop")
+	shop.ok("send", "orders.eu", "1")
+	shop.fails(1, "lacks the consume right", "receive", "orders.eu", "--count", "1")
+	shop.fails(1, "lacks the manage right", "user", "list")
+
+	admin.ok("user", "update", "shop", "--consume", "orders.#", "--send", "")
+	mustHave(t, shop.ok("receive", "orders.eu", "--count", "1"), "1")
+	shop.fails(1, "lacks the send right", "send", "orders.eu", "2")
+
+	file := filepath.Join(t.TempDir(), "users.yaml")
+	write := func(content string) { c.Must(os.WriteFile(file, []byte(content), 0o600)) }
+	write(`users: [{name: shop, password: "${SHOP}"}]`)
+	mustHave(t, admin.with("SHOP=shop-secret").ok("apply", file, "--json"), `"changes": []`)
+	preview := admin.with("SHOP=next-secret").ok("apply", file, "--dry-run")
+	mustHave(t, preview, "password-hash: changed")
+	exported := admin.ok("export")
+	mustHave(t, exported, "password-hash: \"$argon2id$")
+	if all := preview + exported + admin.ok("user", "list", "--json") + c.Nodes()[0].LogTail(); strings.Contains(all, "-secret") {
+		t.Errorf("a password shows in:\n%s", all)
+	}
+
+	admin.ok("user", "delete", "shop", "--yes")
+	shop.fails(1, "wrong user name or password", "status")
+	write(exported)
+	admin.ok("apply", file)
+	shop.ok("queue", "show", "orders.eu")
+}

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	"pontoon/internal/amqp"
+)
+
+func TestConnectionBeyondTheLimitIsToldSo(t *testing.T) {
+	t.Parallel()
+	n := ownCluster(t, 1, func(cfg *Config) { cfg.MaxConnections = 2 }).nodes[0]
+	first, second := connect(t, n), connect(t, n)
+	failsWith(t, await(t, "the refusal", dialRaw(t, n, amqp.Open{}).ended), "amqp:resource-limit-exceeded", "limit of 2 connections")
+	first.sender("orders").send("1")
+	second.leave()
+	eventually(t, "the seat is free again", func() bool {
+		conn, err := goamqp.Dial(within(t), n.AMQPURL(), nil)
+		if err == nil {
+			defer conn.Close()
+			_, err = conn.NewSession(within(t), nil)
+		}
+		return err == nil
+	})
+}
+
+func TestHTTPConnectionBeyondTheLimitIsToldSo(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	limitConnections(server.Config, 1)
+	server.Start()
+	defer server.Close()
+	idle, err := net.Dial("tcp", server.Listener.Addr().String())
+	ok(t, err)
+	equal(t, "a second connection", get(t, server.Client(), server.URL), http.StatusServiceUnavailable)
+	equal(t, "a probe", get(t, server.Client(), server.URL+"/healthz"), http.StatusOK)
+	ok(t, idle.Close())
+	eventually(t, "there is room again", func() bool { return get(t, server.Client(), server.URL) == http.StatusOK })
+}
+
+func TestSlowGreetingsAreDropped(t *testing.T) {
+	for _, greeting := range []string{"", "GET / HTTP/1.1\r\nHost: a\r\n"} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			defer near.Close()
+			go func() { // a byte a second, for as long as they are taken
+				for _, b := range []byte(greeting) {
+					_, _ = near.Write([]byte{b})
+					time.Sleep(time.Second)
+				}
+			}()
+			start := time.Now()
+			_, err := amqpStream(t.Context(), far, true)
+			equal(t, "dropped", err != nil, true)
+			equal(t, "time", time.Since(start), greetingTimeout)
+			ok(t, far.Close())
+			time.Sleep(time.Minute)
+		})
+	}
+}
