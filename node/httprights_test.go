@@ -65,6 +65,7 @@ func TestRightsHoldOverHTTP(t *testing.T) {
 		{"GET" + v1 + "topology", "root"},
 		{"POST" + v1 + "topology {}", "root"},
 		{"GET" + v1 + "backup", "root"},
+		{"GET" + v1 + "overview", "root"},
 		{"GET" + v1 + "connections", "root"},
 		{"GET" + v1 + "users", "root"},
 		{"PUT" + v1 + `users/new {"manage":["#"]}`, "root"},
@@ -80,13 +81,13 @@ func TestRightsHoldOverHTTP(t *testing.T) {
 			}
 		}
 	}
-	for _, list := range []string{"queues", "addresses", "overview", "consumers", "names?kind=queue", "names?kind=address"} {
+	for _, list := range []string{"queues", "addresses", "consumers", "names?kind=queue", "names?kind=address"} {
 		_, all := ask(t, n, "root", "GET"+v1+list)
 		_, own := ask(t, n, "owner", "GET"+v1+list)
 		showsPayroll := func(body string) bool {
 			return strings.Contains(body, "payroll") || strings.Contains(body, "shop.wages")
 		}
-		if showsPayroll(own) || !showsPayroll(all) && list != "overview" {
+		if showsPayroll(own) || !showsPayroll(all) {
 			t.Errorf("%s shows %.300s to root, and to owner %.300s", list, all, own)
 		}
 	}

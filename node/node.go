@@ -63,7 +63,7 @@ func Start(cfg Config) (*Node, error) {
 	if err := cfg.checkExposure(declareUsers(n.files)); err != nil {
 		return nil, configError{err}
 	}
-	n.auth.Users, n.auth.Exposed = n.users, cfg.exposed()
+	n.auth.Users, n.auth.Exposed, n.auth.Log = n.users, cfg.exposed(), n.log
 	if n.listeners, err = listen(cfg, certificates); err != nil {
 		return nil, err
 	}

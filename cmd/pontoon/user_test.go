@@ -31,7 +31,7 @@ func TestUserCommands(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "users.yaml")
 	write := func(content string) { c.Must(os.WriteFile(file, []byte(content), 0o600)) }
 	write(`users: [{name: shop, password: "${SHOP}"}]`)
-	mustHave(t, admin.with("SHOP=shop-secret").ok("apply", file, "--json"), `"changes": []`)
+	mustHave(t, admin.with("SHOP=shop-secret").ok("apply", file, "--json"), `"changes":[]`)
 	preview := admin.with("SHOP=next-secret").ok("apply", file, "--dry-run")
 	mustHave(t, preview, "password-hash: changed")
 	exported := admin.ok("export")

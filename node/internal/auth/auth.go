@@ -8,7 +8,10 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"log/slog"
 	"sync/atomic"
+
+	"golang.org/x/time/rate"
 
 	"pontoon/internal/passhash"
 	"pontoon/internal/topology"
@@ -29,13 +32,16 @@ type Authority struct {
 	Users func() []topology.User
 	// Exposed keeps the node from ever being open, even with no user left.
 	Exposed bool
+	// Log hears of refused passwords.
+	Log *slog.Logger
 
-	key       []byte // of fingerprints, which mean nothing outside this process
-	adminName string
-	admin     *account // nil without a password
-	roster    atomic.Pointer[roster]
-	failures  *failures
-	hashing   *hashGate
+	key        []byte // of fingerprints, which mean nothing outside this process
+	adminName  string
+	admin      *account // nil without a password
+	roster     atomic.Pointer[roster]
+	failures   *failures
+	hashing    *hashGate
+	refusalLog rate.Sometimes
 }
 
 // New returns an Authority that knows one user with every right, or with an
@@ -43,7 +49,8 @@ type Authority struct {
 func New(admin, password string) *Authority {
 	a := &Authority{
 		Users: func() []topology.User { return nil },
-		key:   []byte(rand.Text()), adminName: admin, failures: newFailures(), hashing: newHashGate(),
+		Log:   slog.New(slog.DiscardHandler), refusalLog: rate.Sometimes{First: refusalLogBurst, Interval: refusalLogInterval},
+		key: []byte(rand.Text()), adminName: admin, failures: newFailures(), hashing: newHashGate(),
 	}
 	a.roster.Store(new(roster))
 	if password != "" {
@@ -77,6 +84,12 @@ func (a *Authority) Login(ctx context.Context, attempt Attempt) (User, error) {
 		return User{}, ErrLogin
 	}
 	if err := a.checkPassword(ctx, attempt, acct); err != nil {
+		// A name that is nobody's may be a password in the wrong field.
+		name := "(unknown)"
+		if acct != nil {
+			name = attempt.Name
+		}
+		a.refusalLog.Do(func() { a.Log.Warn("login refused", "client", attempt.Remote, "user", name, "cause", err) })
 		return User{}, err
 	}
 	return User{Name: attempt.Name, authority: a, proof: byPassword, hash: acct.PasswordHash}, nil

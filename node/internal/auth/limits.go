@@ -22,4 +22,7 @@ const (
 	maxRest          = time.Second
 	// sourceLanes is how many sources can stand in that line at once.
 	sourceLanes = 256
+
+	// refusalLogBurst refused logins are logged, and then one every refusalLogInterval.
+	refusalLogBurst, refusalLogInterval = 100, time.Second
 )

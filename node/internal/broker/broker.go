@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
 	"pontoon/internal/link"
@@ -55,7 +53,6 @@ type Broker struct {
 	management *management.Server
 	containers *containers
 	budget     *amqp.Budget
-	refusalLog rate.Sometimes
 
 	work     context.Context // outlives the clients by closeGrace
 	stopWork context.CancelFunc
@@ -75,7 +72,6 @@ func New(cfg Config) *Broker {
 		containers: newContainers(cfg.Cluster),
 		budget:     amqp.NewBudget(largeMessageBytes),
 		clients:    map[*connection]struct{}{},
-		refusalLog: rate.Sometimes{First: refusalLogBurst, Interval: refusalLogInterval},
 	}
 	b.work, b.stopWork = context.WithCancel(context.Background())
 	seen := b.Cluster.View()

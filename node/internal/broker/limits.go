@@ -13,8 +13,6 @@ const (
 	// usersWait is how long a login waits out a failover, to be checked against
 	// the current users. After that the client is sent to another node.
 	usersWait = 3 * time.Second
-	// refusalLogBurst refused logins are logged, and then one every refusalLogInterval.
-	refusalLogBurst, refusalLogInterval = 100, time.Second
 
 	// closeGrace is how long a stopping broker waits for its clients' last
 	// settlements to commit. What is cut short may be delivered again.

@@ -38,9 +38,6 @@ func (c *connection) authenticate(login amqp.Credentials) (err error) {
 		c.loggedIn.Store(true)
 		return nil
 	}
-	c.refusalLog.Do(func() {
-		c.log.Warn("login refused", "user", fmt.Sprintf("%.100s", attempt.Name), "mechanism", string(login.Mechanism), "cause", err)
-	})
 	if errors.Is(err, auth.ErrThrottled) {
 		return fmt.Errorf("%w: %w", amqp.ErrLoginLater, err)
 	}

@@ -59,21 +59,18 @@ func attemptOf(r *http.Request) auth.Attempt {
 }
 
 func refuseLogin(w http.ResponseWriter, cfg Config, err error) {
-	switch c := cfg.Cluster(); {
-	case errors.Is(err, auth.ErrThrottled):
+	if errors.Is(err, auth.ErrThrottled) {
 		w.Header().Set("Retry-After", "1")
 		writeError(w, refuse(http.StatusTooManyRequests, "%v", err))
-	case c != nil && c.Ready() != nil:
-		// The login may be right. The challenge lets a browser offer the admin's.
-		w.Header().Set("WWW-Authenticate", challenge)
-		writeError(w, refuse(http.StatusUnauthorized, "%v, as far as this node knows; until it is ready, only its --admin-user is sure to get in", err))
-	default:
-		w.Header().Set("WWW-Authenticate", challenge)
-		writeError(w, refuse(http.StatusUnauthorized, "%v; this node needs a login", err))
+		return
 	}
+	remedy := "this node needs a login"
+	if c := cfg.Cluster(); c != nil && c.Ready() != nil {
+		remedy += ", and until it is ready it may know no user but its --admin-user"
+	}
+	w.Header().Set("WWW-Authenticate", `Basic realm="pontoon", charset="UTF-8"`)
+	writeError(w, refuse(http.StatusUnauthorized, "%v; %s", err, remedy))
 }
-
-const challenge = `Basic realm="pontoon", charset="UTF-8"`
 
 // isOwnHost reports whether a Host header is beyond an outsider's control.
 func isOwnHost(header string, names []string) bool {
