@@ -12,7 +12,7 @@ const (
 	// applyPause separates tries at applying a topology file.
 	applyPause = time.Second
 
-	// DefaultMaxConnections caps a node's AMQP clients, at about 50 KiB each while idle.
+	// DefaultMaxConnections caps a node's AMQP clients.
 	DefaultMaxConnections = 32_768
 	// maxHTTPConnections is far more than operators, consoles and scrapers keep open.
 	maxHTTPConnections = 1024

@@ -18,8 +18,11 @@ const (
 	// maxReplicas caps a queue's group: more voters only slow it down.
 	maxReplicas = 9
 	// maxIDCacheSize and maxGroupBuckets cap the memory of each replica.
-	maxIDCacheSize  = 10_000_000
+	maxIDCacheSize  = 1_000_000
 	maxGroupBuckets = 1 << 20
+	// An open transaction is held in memory, so neither of its bounds can be lifted.
+	maxTransactionSize    = 16 << 30
+	maxTransactionTimeout = 24 * time.Hour
 	// maxDuration keeps a time plus a delay far from overflow.
 	maxDuration = 100 * 365 * 24 * time.Hour
 	// MaxRules caps each list of rules, since they are stored as a whole and

@@ -30,6 +30,9 @@ type Options struct {
 	// The prefixes add to queue:// and topic://, which are always understood.
 	AnycastPrefixes   *[]string `json:"anycast_prefixes,omitempty" yaml:"anycast-prefixes"`
 	MulticastPrefixes *[]string `json:"multicast_prefixes,omitempty" yaml:"multicast-prefixes"`
+	// MaxTransactionSize and TransactionTimeout bound each transaction.
+	MaxTransactionSize *Size     `json:"max_transaction_size,omitempty" yaml:"max-transaction-size"`
+	TransactionTimeout *Duration `json:"transaction_timeout,omitempty" yaml:"transaction-timeout"`
 }
 
 // Address is a name that producers send to.

@@ -195,6 +195,8 @@ func (o Options) validate() error {
 	anycast, multicast := Or(o.AnycastPrefixes, nil), Or(o.MulticastPrefixes, nil)
 	return cmp.Or(
 		blame(Ref{KindOption, "subscription-naming"}, within("it", o.SubscriptionNaming, CoreNaming, AMQPNaming)),
+		blame(Ref{KindOption, "max-transaction-size"}, within("it", o.MaxTransactionSize, 1<<10, maxTransactionSize)),
+		blame(Ref{KindOption, "transaction-timeout"}, within("it", o.TransactionTimeout, Duration(time.Millisecond), Duration(maxTransactionTimeout))),
 		blame(Ref{KindOption, "anycast-prefixes"}, checkPrefixes(anycast, append([]string{"topic://", "temp-topic://"}, multicast...))),
 		blame(Ref{KindOption, "multicast-prefixes"}, checkPrefixes(multicast, []string{"queue://", "temp-queue://"})),
 	)
