@@ -19,10 +19,7 @@ type pace struct {
 	rest  time.Duration
 }
 
-var (
-	gentle  = pace{burst: 4, rest: 25 * time.Millisecond}
-	flatOut = pace{burst: 200}
-)
+var gentle = pace{burst: 4, rest: 25 * time.Millisecond}
 
 const bodyBytes = 1024
 

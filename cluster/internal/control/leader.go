@@ -172,21 +172,25 @@ func (l *leadership) logMembers(before *catalog.State) {
 	}
 }
 
-// keepTidy repairs and balances the queues, whenever the catalog or a member's
-// condition has changed.
+// keepTidy repairs and balances the queues. A look at all of them is costly, so
+// once they are in order only a change among the members brings the next at once.
 func (l *leadership) keepTidy() {
 	var seen *catalog.State
+	var restUntil time.Time
 	for l.reign.Err() == nil {
 		changed := l.changed.next()
 		s, conditions := l.State(), l.Conditions()
 		if !maps.Equal(conditions, l.conditions) || !slices.Equal(s.Members(), l.members) {
 			l.conditions, l.members, l.balancing, seen = conditions, s.Members(), true, nil
 		}
-		if s != seen {
+		if seen == nil || s != seen && time.Now().After(restUntil) {
 			seen = s
 			started := time.Now()
 			change, done := catalog.Tidy(s, conditions, l.balancing)
 			rest := max(scanPause, scanShare*time.Since(started))
+			if restUntil = started; done {
+				restUntil = started.Add(tidyShare * time.Since(started))
+			}
 			if l.balancing = l.balancing && !done; !change.IsZero() {
 				balancing := l.balancing
 				l.submit(l.reign, func(s *catalog.State, c catalog.Conditions) (catalog.Change, error) {

@@ -64,4 +64,6 @@ const (
 	recheckPause = 200 * time.Millisecond
 	// scanShare keeps such looks to one part in this many of a core.
 	scanShare = 10
+	// tidyShare does the same while every queue is in order, and new ones come and go.
+	tidyShare = 200
 )

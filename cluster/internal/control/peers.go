@@ -113,7 +113,7 @@ func (p *Plane) updatePeer(id peer.ID, change func(*link)) {
 	}
 	if before.Leads = after.Leads; before != after {
 		p.changed.fire()
-		p.replicas.leaders.fire()
+		p.replicas.errands.add(true)
 	}
 }
 

@@ -14,15 +14,13 @@ import (
 
 // replicas are the queue replicas that this node runs.
 type replicas struct {
-	work    signal // some queue needs a look
-	leaders signal // the steward should look again
+	work    agenda // queues whose replica may have to start or go
+	errands agenda // queues whose group may need its leader to act
 
-	mu       sync.Mutex
-	running  map[uint64]*group.Group
-	labels   map[uint64]label // of every replica on disk
-	dirty    map[uint64]bool
-	allDirty bool
-	failed   map[uint64]time.Time // when to start each again
+	mu      sync.Mutex
+	running map[uint64]*group.Group
+	labels  map[uint64]label     // of every replica on disk
+	failed  map[uint64]time.Time // when to start each again
 }
 
 // A label is stored with a replica before anything else.
@@ -43,7 +41,7 @@ func decodeLabel(data []byte) label {
 }
 
 func (r *replicas) init() {
-	r.running, r.labels, r.dirty, r.failed = map[uint64]*group.Group{}, map[uint64]label{}, map[uint64]bool{}, map[uint64]time.Time{}
+	r.running, r.labels, r.failed = map[uint64]*group.Group{}, map[uint64]label{}, map[uint64]time.Time{}
 }
 
 func (r *replicas) locked(f func()) {
@@ -57,15 +55,14 @@ func (r *replicas) all() (running map[uint64]*group.Group) {
 	return running
 }
 
+func (r *replicas) group(id uint64) (g *group.Group) {
+	r.locked(func() { g = r.running[id] })
+	return g
+}
+
 func (r *replicas) touch(queues []uint64, all bool) {
-	r.locked(func() {
-		r.allDirty = r.allDirty || all
-		for _, id := range queues {
-			r.dirty[id] = false
-		}
-	})
-	r.work.fire()
-	r.leaders.fire()
+	r.work.add(all, queues...)
+	r.errands.add(all, queues...)
 }
 
 // restart has a replica stopped and started again, after a pause.
@@ -108,11 +105,14 @@ func (p *Plane) reconcile() {
 // takeDirty returns the queues to look at, each with whether its replica has failed.
 func (p *Plane) takeDirty() (s *catalog.State, dirty map[uint64]bool) {
 	r := &p.replicas
+	queues, all := r.work.take()
+	s, dirty = p.State(), map[uint64]bool{}
+	for id := range queues {
+		dirty[id] = false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s, dirty, r.dirty = p.State(), r.dirty, map[uint64]bool{}
-	if r.allDirty {
-		r.allDirty = false
+	if all {
 		for id := range r.labels {
 			dirty[id] = false
 		}
@@ -165,9 +165,11 @@ func (p *Plane) reconcileQueue(s *catalog.State, id uint64) error {
 
 func (p *Plane) startReplica(q *catalog.Queue, self group.Replica) error {
 	r, log := &p.replicas, p.dir.Journal.Log(q.ID)
+	id := q.ID // the callback must not keep this version of the queue alive
+	alert := func() { r.errands.add(false, id) }
 	g, err := p.host.Start(group.Spec{
 		ID: q.ID, Self: self, Founders: q.Founders,
-		Storage: group.Storage{Log: log}, Machine: p.data.OpenReplica(q.ID, log), OnLeader: r.leaders.fire,
+		Storage: group.Storage{Log: log}, Machine: p.data.OpenReplica(q.ID, log), OnLeader: alert,
 	})
 	if err != nil {
 		p.data.CloseReplica(q.ID)
@@ -175,7 +177,7 @@ func (p *Plane) startReplica(q *catalog.Queue, self group.Replica) error {
 	}
 	p.data.BindReplica(q.ID, g)
 	r.locked(func() { r.running[q.ID] = g })
-	r.leaders.fire()
+	alert()
 	return nil
 }
 

@@ -33,6 +33,35 @@ func (s *signal) fire() {
 	}
 }
 
+// An agenda collects the queues that a loop must look at, so that a change to
+// one queue does not cost a pass over all.
+type agenda struct {
+	signal
+	mu     sync.Mutex
+	queues map[uint64]struct{}
+	all    bool
+}
+
+func (a *agenda) add(all bool, queues ...uint64) {
+	a.mu.Lock()
+	a.all = a.all || all
+	if a.queues == nil {
+		a.queues = map[uint64]struct{}{}
+	}
+	for _, id := range queues {
+		a.queues[id] = struct{}{}
+	}
+	a.mu.Unlock()
+	a.fire()
+}
+
+func (a *agenda) take() (queues map[uint64]struct{}, all bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	queues, all, a.queues, a.all = a.queues, a.all, nil, false
+	return queues, all
+}
+
 // until waits for a condition that changes only with p.changed.
 func (p *Plane) until(ctx context.Context, holds func() bool) error {
 	for {

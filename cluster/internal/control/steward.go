@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,17 +22,19 @@ type errand struct {
 
 type errands struct {
 	*Plane
-	underWay map[uint64]errand
-	tasks    sync.WaitGroup
+	waiting   map[uint64]struct{} // queues that may need an errand
+	underWay  map[uint64]errand
+	handOvers int // among those
+	tasks     sync.WaitGroup
 }
 
 // steward carries out, in the groups that this node leads, what the catalog
 // asks: it changes their voters, and passes each to the node that should lead it.
 func (p *Plane) steward() {
-	e := errands{Plane: p, underWay: map[uint64]errand{}}
+	e := errands{Plane: p, waiting: map[uint64]struct{}{}, underWay: map[uint64]errand{}}
 	defer e.tasks.Wait()
 	for {
-		leaders := p.replicas.leaders.next()
+		news := p.replicas.errands.next()
 		started := time.Now()
 		idle := e.scan()
 		if !pause(p.ctx, max(scanPause, scanShare*time.Since(started)), nil) {
@@ -41,56 +44,69 @@ func (p *Plane) steward() {
 		if idle {
 			wait = time.Hour
 		}
-		pause(p.ctx, wait, leaders)
+		pause(p.ctx, wait, news)
 	}
 }
 
-// scan starts and cancels errands. It reports whether no group needs any.
+// scan starts and cancels errands. It reports whether no group is waiting for one.
 func (e *errands) scan() (idle bool) {
+	queues, all := e.replicas.errands.take()
+	maps.Copy(e.waiting, queues)
+	if all {
+		for id := range e.replicas.all() {
+			e.waiting[id] = struct{}{}
+		}
+	}
 	s, current := e.Routable()
-	handOvers := e.review(s)
+	e.review(s)
 	if !current || e.health.closing.Load() {
 		return false // an old catalog could undo a move
 	}
-	idle = len(e.underWay) == 0
 	conditions := e.Conditions()
-	for id, g := range e.replicas.all() {
-		q := s.Queue(id)
-		if leader, _ := g.Leader(); q == nil || leader.Node != e.self || e.underWay[id].done != nil {
-			continue
-		}
-		status := g.Status()
-		to, wanted := successor(s, conditions, status.Members, e.self, q.Home)
-		switch {
-		case !status.Leading:
-		case q.Target != nil || !isConfiguration(status.Members, q.Replicas, nil):
-			e.begin(id, q.Wanted(), func(ctx context.Context) { e.move(ctx, g, s.Index, q) })
-		case !wanted:
-			continue
-		case to != "" && handOvers < maxHandOvers:
-			handOvers++
-			e.begin(id, nil, func(ctx context.Context) { e.handOver(ctx, g, to) })
-		}
-		idle = false
+	maps.DeleteFunc(e.waiting, func(id uint64, _ struct{}) bool { return e.attend(s, conditions, id) })
+	return len(e.waiting) == 0
+}
+
+// attend begins the errand that a queue needs, if any. It reports false if that must wait.
+func (e *errands) attend(s *catalog.State, conditions catalog.Conditions, id uint64) bool {
+	q, g := s.Queue(id), e.replicas.group(id)
+	if q == nil || g == nil || e.underWay[id].done != nil {
+		return true
 	}
-	return idle
+	if leader, _ := g.Leader(); leader.Node != e.self {
+		return true
+	}
+	status := g.Status()
+	to, wanted := successor(s, conditions, status.Members, e.self, q.Home)
+	switch {
+	case !status.Leading:
+		return false
+	case q.Target != nil || !isConfiguration(status.Members, q.Replicas, nil):
+		e.begin(id, q.Wanted(), func(ctx context.Context) { e.move(ctx, g, s.Index, q) })
+	case to != "" && e.handOvers < maxHandOvers:
+		e.handOvers++
+		e.begin(id, nil, func(ctx context.Context) { e.handOver(ctx, g, to) })
+	case wanted:
+		return false
+	}
+	return true
 }
 
 // review forgets finished errands, cancels outdated moves, and counts the handovers left.
-func (e *errands) review(s *catalog.State) (handOvers int) {
+func (e *errands) review(s *catalog.State) {
+	e.handOvers = 0
 	for id, errand := range e.underWay {
 		select {
 		case <-errand.done:
 			delete(e.underWay, id)
 		default:
 			if q := s.Queue(id); errand.target == nil {
-				handOvers++
+				e.handOvers++
 			} else if q == nil || !slices.Equal(q.Wanted(), errand.target) {
 				errand.cancel()
 			}
 		}
 	}
-	return handOvers
 }
 
 func (e *errands) begin(id uint64, target []group.Replica, run func(context.Context)) {
@@ -101,7 +117,7 @@ func (e *errands) begin(id uint64, target []group.Replica, run func(context.Cont
 		run(ctx)
 		cancel()
 		close(done)
-		e.replicas.leaders.fire()
+		e.replicas.errands.add(false, id)
 	})
 }
 

@@ -85,7 +85,12 @@ func (g *Group) found(founders []Replica) error {
 	if index, _ := g.store.lastEntry(); index > 0 || !slices.Contains(founders, g.self) {
 		return nil
 	}
-	return g.store.StoreLog(configurationEntry(1, 1, founders))
+	first := []*raft.Log{configurationEntry(1, 1, founders)}
+	if g.store.journal != nil {
+		// It is synced before anything that follows it, and if lost is written again.
+		return g.store.journal.Append(first)
+	}
+	return g.store.StoreLogs(first)
 }
 
 func (g *Group) libraryConfig() *raft.Config {

@@ -104,14 +104,19 @@ func BenchmarkCreate(b *testing.B) {
 	for _, atOnce := range []int{1, 100} {
 		b.Run(fmt.Sprint(atOnce, "-at-once"), func(b *testing.B) {
 			var took []time.Duration
+			var cpu time.Duration
 			for b.Loop() {
 				s := foundAlone(b)
 				began := time.Now()
 				s.confirmAll(s.attach(s.Nodes()[0], names("q", 1000), atOnce))
 				took = append(took, time.Since(began))
+				for _, u := range s.usage() {
+					cpu += u.cpu
+				}
 				s.killAll()
 			}
 			reportSpread(b, took)
+			b.ReportMetric(milliseconds(cpu)/float64(len(took)), "cpu-ms")
 		})
 	}
 }
@@ -130,7 +135,7 @@ func BenchmarkColdStart(b *testing.B) {
 	reportSpread(b, took)
 }
 
-// BenchmarkIdle reports what 1,000 queues that have been used cost the worst node. It needs Linux.
+// BenchmarkIdle reports what 1,000 queues that have been used cost the worst node.
 func BenchmarkIdle(b *testing.B) {
 	const rest, window = 10 * time.Second, 20 * time.Second
 	s, queues := foundAlone(b), names("q", 1000)
