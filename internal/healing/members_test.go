@@ -214,3 +214,23 @@ func TestRecoveredSurvivorGrowsAgainAndRefusesThePast(t *testing.T) {
 	a.Kill()
 	s.expect(c, queues, 1, 10)
 }
+
+func TestQueueThatHasLostItsMajorityWaitsAndCanBeDeleted(t *testing.T) {
+	s := found(t, 5)
+	s.fill(s.Nodes()[0], []string{"q"}, 1, 3)
+	q, err := s.API().Queue(s.ctx(), "q")
+	s.Must(err)
+	lost := []*node{s.Node(q.Replicas[0].Node), s.Node(q.Replicas[1].Node)}
+	for _, n := range lost {
+		s.Must(n.Wipe())
+	}
+	left := s.Others(lost...)
+	s.fill(left[0], []string{"other"}, 1, 3)
+	s.refused([]string{"node", "remove", lost[0].Name, "--yes"}, "most of its replicas are down", "start empty nodes")
+
+	s.startAll()
+	s.Must(s.API().DeleteQueue(s.ctx(), "q"))
+	s.fill(lost[0], []string{"q"}, 4, 5)
+	s.expect(lost[1], []string{"q"}, 4, 5)
+	s.expect(lost[1], []string{"other"}, 1, 3)
+}

@@ -187,7 +187,8 @@ func (s *State) canDoWithout(m *Member, c Conditions) error {
 			continue
 		}
 		if !hasMajority(q.settled(), c.up) {
-			return fmt.Errorf("queue %q could not move, since most of its replicas are down; bring them back, or delete the queue", q.Name)
+			return fmt.Errorf("queue %q could not move, since most of its replicas are down; bring them back or, "+
+				"if their data is gone for good, start empty nodes under their names and then delete the queue", q.Name)
 		}
 		if target, _ := placer.desired(q); !hasMajority(target, c.up) {
 			return fmt.Errorf("queue %q would have no majority up; bring back the nodes that are down first", q.Name)

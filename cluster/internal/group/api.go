@@ -109,7 +109,8 @@ type Machine interface {
 	// the commands above the snapshot come again. The slice is reused.
 	Apply(entries []Entry)
 	// Snapshot returns the state and the ids of the messages it still needs.
-	// The machine must not change either afterwards.
+	// The machine must not change either afterwards. One that has stopped
+	// returns nil for both, and no snapshot is stored.
 	Snapshot() (state []byte, live *idset.Set)
 	// Restore replaces the state with a snapshot's.
 	Restore(state []byte, live *idset.Set) error

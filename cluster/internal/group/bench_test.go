@@ -15,7 +15,7 @@ type counter struct {
 	window chan struct{}
 }
 
-func (m *counter) Snapshot() ([]byte, *idset.Set)   { return nil, nil }
+func (m *counter) Snapshot() ([]byte, *idset.Set)   { return []byte{}, nil }
 func (m *counter) Restore([]byte, *idset.Set) error { return nil }
 func (m *counter) Lead(term uint64)                 { m.led <- term }
 func (m *counter) Follow()                          {}
