@@ -19,7 +19,7 @@ type pace struct {
 	rest  time.Duration
 }
 
-var gentle = pace{burst: 4, rest: 25 * time.Millisecond}
+var gentle = pace{burst: 4, rest: 60 * time.Millisecond}
 
 const bodyBytes = 1024
 

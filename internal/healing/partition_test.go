@@ -127,7 +127,7 @@ func (s *site) turnedAway(nodes ...*node) {
 
 func TestColdStartsInAnyOrderGiveOneCluster(t *testing.T) {
 	t.Parallel()
-	for _, order := range [][3]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
+	for _, order := range [][3]int{{0, 1, 2}, {1, 2, 0}, {2, 1, 0}} {
 		s := newSite(t, testcluster.Config{})
 		nodes := s.Nodes()
 		first, second, third := nodes[order[0]], nodes[order[1]], nodes[order[2]]

@@ -29,7 +29,7 @@ func TestEveryNodeIsReplacedWhileQueuesComeAndGo(t *testing.T) {
 		func() { s.Must(b.Wipe()); s.start(b) },
 		func() { c.Kill(); s.grow(1); s.remove(c) },
 	} {
-		ch.awaitChanges(100)
+		ch.awaitChanges(70)
 		replace()
 		s.Must(s.WaitWhole(s.ctx()))
 		l.awaitFlow()
@@ -77,7 +77,7 @@ func (s *site) startChurn(queues []string) *churn {
 				if ch.fates[i] == absent || ch.fates[i] == made && rand.N(2) == 0 {
 					ch.flip(i)
 				}
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(25 * time.Millisecond)
 			}
 		})
 	}

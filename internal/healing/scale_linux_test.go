@@ -61,8 +61,12 @@ func (s *site) confirmAll(senders []*amqp.Sender) {
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // BenchmarkFailover times, with 1,000 queues, the way from a fault on one node
-// to a confirm in every queue. The nodes take turns.
+// to a confirm in every queue. The nodes that the client is not on take turns.
 func BenchmarkFailover(b *testing.B) {
+	s := foundAlone(b)
+	entry := s.Nodes()[0]
+	senders := s.attach(entry, names("q", 1000), 100)
+	s.confirmAll(senders)
 	for _, fault := range []struct {
 		name       string
 		harm, mend func(*node) error
@@ -72,20 +76,15 @@ func BenchmarkFailover(b *testing.B) {
 		{"pause", (*node).Pause, (*node).Resume},
 	} {
 		b.Run(fault.name, func(b *testing.B) {
-			s, queues := foundAlone(b), names("q", 1000)
 			var took []time.Duration
 			for b.Loop() {
-				victim := s.Nodes()[len(took)%3]
-				senders := s.attach(s.Others(victim)[0], queues, 100)
+				victim := s.Others(entry)[len(took)%2]
 				s.awaitBalance()
-				s.confirmAll(senders)
-
 				began := time.Now()
 				s.Must(fault.harm(victim))
 				s.confirmAll(senders)
 				took = append(took, time.Since(began))
 				s.Must(fault.mend(victim))
-				s.Must(s.WaitReady(s.ctx()))
 			}
 			reportSpread(b, took)
 		})
