@@ -234,6 +234,7 @@ func (p *Plane) Abort() error {
 
 func (p *Plane) stop() {
 	p.cancel()
+	p.dir.Journal.StopWaiting() // or a full disk would hold the groups for good
 	p.tasks.Wait()
 	p.endLease()
 	p.health.set(cmp.Or(p.Err(), fault.ErrClosed))
