@@ -8,8 +8,8 @@ import (
 )
 
 var bridgeRoutes = []route{
-	{"GET", "/api/v1/bridges", changeTimeout, administrator, listBridges, nil},
-	{"GET", "/api/v1/bridges/{name}", changeTimeout, administrator, getBridge, nil},
+	{"GET", "/api/v1/bridges", changeTimeout, observer, listBridges, nil},
+	{"GET", "/api/v1/bridges/{name}", changeTimeout, observer, getBridge, nil},
 	{"PUT", "/api/v1/bridges/{name}/pause", changeTimeout, administrator, pauseBridge, nil},
 	{"DELETE", "/api/v1/bridges/{name}/pause", changeTimeout, administrator, pauseBridge, nil},
 }
