@@ -27,7 +27,7 @@ var layers = [][]string{
 var confined = map[string][]string{
 	"github.com/hashicorp/raft":       {"cluster/internal", "raftlog"},
 	"github.com/hashicorp/memberlist": {"cluster/internal"},
-	"github.com/Azure/go-amqp":        {"cmd", "internal/testcluster"},
+	"github.com/Azure/go-amqp":        {"cmd", "internal/testcluster", "internal/testbrokers"},
 	"github.com/spf13/cobra":          {"cmd"},
 }
 

@@ -310,7 +310,7 @@ for name in sys.stdin:
         checks[name.strip()]()
         while opened:
             opened.pop().close()
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - any failure is this check's verdict
         traceback.print_exc()
         opened.clear()
         print("failed", repr(error))
