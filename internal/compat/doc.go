@@ -1,0 +1,10 @@
+// Package compat holds only tests, behind the interop tag. They play one set of
+// scenarios against Apache Artemis, ActiveMQ Classic and a three-node Pontoon,
+// each configured from the same XML file.
+//
+// A scenario states what a client must see, and that holds for every broker.
+// Where brokers disagree it says so with differs, which fails unless
+// docs/compatibility.md lists the case. To play one scenario on one broker:
+//
+//	go test -tags interop ./internal/compat -run TestLikeArtemis/pontoon/priorities
+package compat

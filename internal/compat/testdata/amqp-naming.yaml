@@ -1,0 +1,1 @@
+subscription-naming: amqp
