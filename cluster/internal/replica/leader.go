@@ -49,6 +49,7 @@ type leader struct {
 	consumers   int      // browsers aside
 	status      wire.Status
 
+	accepted accepted
 	mover    mover
 	settler  settler
 	upkeep   upkeep
@@ -167,6 +168,7 @@ func (l *leader) step() {
 		if next := l.dispatch.Tick(l.now.UnixMilli()); next != 0 {
 			l.wakeBy(time.UnixMilli(next))
 		}
+		l.recordAcceptedBy(acceptedWait)
 		l.keepUp()
 		l.deliver()
 		l.move()
@@ -211,6 +213,7 @@ func (l *leader) setTimer() {
 
 // propose appends a command to the log. then runs if it is applied in this term.
 func (l *leader) propose(cmd queue.Command, then func(queue.Result)) {
+	l.recordAccepted()
 	l.proposeEntry(queue.Append(nil, cmd), then)
 }
 
@@ -226,7 +229,7 @@ func (l *leader) proposeEntry(entry []byte, then func(queue.Result)) {
 
 // afterCommit runs f once everything proposed so far is applied.
 func (l *leader) afterCommit(f func()) {
-	if len(l.proposals) == 0 {
+	if l.recordAccepted(); len(l.proposals) == 0 {
 		f()
 		return
 	}

@@ -15,6 +15,12 @@ const (
 	congestedBytes = 32 << 20
 	congestedPause = 2 * time.Millisecond
 
+	// The removal of accepted messages joins the first send after acceptedAge. It
+	// goes alone after acceptedWait, or once there are acceptedMessages.
+	acceptedAge      = 3 * time.Millisecond
+	acceptedWait     = 10 * time.Millisecond
+	acceptedMessages = 4096
+
 	// maxDelayed caps the messages that wait out a redelivery delay in memory.
 	// Further failures are redelivered at once, so they end sooner, either way.
 	maxDelayed = 500_000

@@ -1,14 +1,50 @@
 package replica
 
 import (
+	"slices"
+	"time"
+
 	"pontoon/cluster/internal/dispatch"
 	"pontoon/cluster/internal/queue"
 	"pontoon/cluster/internal/wire"
 )
 
-// verdicts sorts a consumer's settlements by the command that records them.
+// accepted gathers the messages that consumers are done with. No client waits
+// for their removal, so it shares a sync with the next send instead of delaying
+// that. Anything else that is proposed, or waits for the log, takes them along.
+type accepted struct {
+	refs    []queue.Ref
+	since   time.Time
+	through map[*consumer]receipt
+}
+
+// A receipt is a Settled frame that is owed in a session.
+type receipt struct{ session, through uint64 }
+
+func (l *leader) recordAcceptedBy(age time.Duration) {
+	a := &l.accepted
+	if len(a.refs) > 0 && (len(a.refs) >= acceptedMessages || l.status.Full || l.replica.volatile() || l.reached(a.since.Add(age))) {
+		l.recordAccepted()
+	}
+}
+
+func (l *leader) recordAccepted() {
+	a := l.accepted
+	if len(a.refs) == 0 {
+		return
+	}
+	l.accepted = accepted{}
+	l.remove(a.refs, func() {
+		for c, r := range a.through {
+			if c.session.number == r.session {
+				l.send(c.session, &wire.Settled{Consumer: c.id, Through: r.through})
+			}
+		}
+	})
+}
+
+// verdicts sorts a consumer's other settlements by the command that records them.
 type verdicts struct {
-	remove   []queue.Ref
 	condemn  []uint64
 	giveBack []queue.Returned
 }
@@ -22,7 +58,12 @@ func (l *leader) update(s *session, f *wire.Update) {
 	if len(f.Settlements) == 0 {
 		return
 	}
-	v := verdicts{remove: make([]queue.Ref, 0, len(f.Settlements))}
+	var v verdicts
+	a := &l.accepted
+	if len(a.refs) == 0 {
+		a.since = l.now
+	}
+	a.refs = slices.Grow(a.refs, len(f.Settlements))
 	for _, settlement := range f.Settlements {
 		if hold, ok := l.dispatch.Settle(&c.Consumer, settlement.ID); ok {
 			if settlement.Outcome.NotHere() {
@@ -31,7 +72,6 @@ func (l *leader) update(s *session, f *wire.Update) {
 			l.judge(&v, settlement, hold)
 		}
 	}
-	l.remove(v.remove, nil)
 	if len(v.condemn) > 0 {
 		l.propose(&queue.Condemn{IDs: v.condemn}, func(queue.Result) {
 			for _, id := range v.condemn {
@@ -42,13 +82,20 @@ func (l *leader) update(s *session, f *wire.Update) {
 	if len(v.giveBack) > 0 {
 		l.giveBack(&queue.Return{Messages: v.giveBack}, v.giveBack, func() {})
 	}
-	l.answerWhenCommitted(s, &wire.Settled{Consumer: c.id, Through: f.Through})
+	if len(a.refs) == 0 {
+		l.answerWhenCommitted(s, &wire.Settled{Consumer: c.id, Through: f.Through})
+		return
+	}
+	if a.through == nil {
+		a.through = make(map[*consumer]receipt)
+	}
+	a.through[c] = receipt{s.number, f.Through}
 }
 
 func (l *leader) judge(v *verdicts, s wire.Settlement, hold dispatch.Hold) {
 	ref, settings := queue.Ref{ID: s.ID, Size: hold.Size}, &l.info.Settings
 	if s.Outcome == wire.Accepted {
-		v.remove = append(v.remove, ref)
+		l.accepted.refs = append(l.accepted.refs, ref)
 		return
 	}
 	again := queue.Redelivery{Count: hold.Count, Attempts: l.machine.Redelivery(s.ID).Attempts}
@@ -65,7 +112,7 @@ func (l *leader) judge(v *verdicts, s wire.Settlement, hold dispatch.Hold) {
 	dead := s.Outcome == wire.Rejected || spent && settings.MaxDeliveryAttempts >= 0 && int(again.Attempts) >= settings.MaxDeliveryAttempts
 	switch {
 	case dead && settings.DeadLetterAddress == "":
-		v.remove = append(v.remove, ref)
+		l.accepted.refs = append(l.accepted.refs, ref)
 	case dead:
 		v.condemn = append(v.condemn, s.ID)
 	case s.Outcome.IsRelease() && again.Due == 0:

@@ -84,6 +84,7 @@ func (h *Host) askLeader(ctx context.Context, queueID uint64, request *wire.Requ
 }
 
 func (l *leader) answer(request *wire.Request, reply func(wire.Reply)) {
+	l.recordAccepted()
 	end := request.End
 	if end == 0 {
 		end = l.machine.NextID()

@@ -180,6 +180,7 @@ func (l *leader) submit(s *session, f *wire.Submit) {
 		l.send(s, &wire.Done{Ticket: f.Ticket, Result: queue.Malformed})
 		return
 	}
+	l.recordAcceptedBy(acceptedAge)
 	number := s.number
 	l.proposeEntry(entry, func(result queue.Result) {
 		l.announce() // a sender must know that the queue is full before it may send more
