@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pontoon/internal/amqp"
 	"pontoon/internal/simdisk"
@@ -207,5 +209,46 @@ func TestOriginAnnotationDropsRepeats(t *testing.T) {
 	h.await(f)
 	if got := h.take(0, "q", h.status(0, "q").Ready); !reflect.DeepEqual(got, []int64{0, 1, 3}) {
 		t.Errorf("the queue took messages %v", got)
+	}
+}
+
+func TestTransactionLimits(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, 1)
+	c := h.node(0)
+	h.declare("q")
+	limit := func(o topology.Options) {
+		_, err := c.Apply(h.ctx(), &topology.Topology{Rules: topology.Rules{Options: o}}, ApplyOptions{})
+		h.must(err)
+	}
+	f := newFeed(c, "q")
+	f.send(amqp.Builder{})
+	h.await(f)
+
+	limit(topology.Options{MaxTransactionSize: new(topology.Size(1024))})
+	txn := c.Begin()
+	m, _ := amqp.ParseMessage((&amqp.Builder{Data: make([]byte, 600)}).Bytes())
+	f.Publish(m, f.to, txn, 0)
+	f.Publish(m, f.to, txn, 0)
+	if err := txn.Commit(h.ctx()); !errors.Is(err, ErrFull) || h.status(0, "q").Ready != 1 {
+		t.Errorf("a transaction past its size ended with %v", err)
+	}
+
+	limit(topology.Options{TransactionTimeout: new(topology.Duration(20 * time.Millisecond))})
+	consumer, err := c.Consume(h.ctx(), "q", ConsumerOptions{}, func() {})
+	h.must(err)
+	consumer.SetCredit(2, false)
+	next := func() (d Delivery) {
+		h.eventually("a message arrives", func() (ok bool) { d, ok = consumer.Next(); return ok })
+		return d
+	}
+	first := next()
+	txn = c.Begin()
+	txn.Accept(consumer, first.ID, true)
+	if again := next(); again.ID != first.ID || again.Count != 1 {
+		t.Errorf("after the timeout came %+v", again)
+	}
+	if err := txn.Commit(h.ctx()); err == nil || !strings.Contains(err.Error(), "transaction-timeout") {
+		t.Errorf("a transaction past its time ended with %v", err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // A Txn is a set of sends and acknowledgements that take effect together, on any
-// number of queues, or not at all. It may hold 256 MiB and last five minutes.
+// number of queues, or not at all. By default it may hold 256 MiB and last five minutes.
 type Txn struct{ t *gateway.Txn }
 
 // Begin starts a transaction. Commit or Rollback must follow.

@@ -87,7 +87,8 @@ func (r *run) drive(ctx context.Context, e Endpoint, attach func(s *amqp.Session
 	e.Login.Mechanism = cmp.Or(e.Login.Mechanism, amqp.SASLAnonymous)
 	r.onAttach = e.Attached
 	name := "load-" + rand.Text()
-	r.conn = amqp.NewClient(sock, amqp.Config{Open: amqp.Open{ContainerID: name}, Login: e.Login}, quiet{})
+	// No idle timeout: a broker short of memory may leave a large message unread for long.
+	r.conn = amqp.NewClient(sock, amqp.Config{Open: amqp.Open{ContainerID: name}, Login: e.Login, IdleTimeout: -1}, quiet{})
 	session, err := r.conn.Begin()
 	if err == nil {
 		err = attach(session, name)

@@ -35,8 +35,9 @@ const (
 	// maxDropCounters caps the addresses whose dropped messages are counted apart.
 	maxDropCounters = 1000
 
-	// A transaction may hold txnBytes and last txnLifetime, and all of a node's
-	// together nodeTxnBytes. Past any of them it can only roll back.
+	// Unless the topology says otherwise, a transaction may hold txnBytes and last
+	// txnLifetime. A node's together may hold nodeTxnBytes, or twice what one may.
+	// Past any of these it can only roll back.
 	txnBytes     = 256 << 20
 	nodeTxnBytes = 512 << 20
 	txnLifetime  = 5 * time.Minute

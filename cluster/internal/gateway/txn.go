@@ -11,6 +11,7 @@ import (
 	"pontoon/cluster/internal/fault"
 	"pontoon/cluster/internal/queue"
 	"pontoon/cluster/internal/wire"
+	"pontoon/internal/topology"
 	"pontoon/routing"
 )
 
@@ -19,18 +20,20 @@ var errTxnOver = errors.New("the transaction is over")
 // Txn gathers sends and acknowledgements on this node. No queue hears of them
 // before Commit.
 type Txn struct {
-	g     *Gateway
-	timer *time.Timer
+	g        *Gateway
+	timer    *time.Timer
+	maxBytes int64
 
-	mu     sync.Mutex
-	err    error // why it can only roll back
-	over   bool
-	bytes  int64
-	parts  []*part // in the order of first use
-	byID   map[uint64]*part
-	acks   []ack
-	parked int           // sends that wait for the routing lease
-	routed chan struct{} // closed when parked falls to 0, if Commit waits for that
+	mu       sync.Mutex
+	err      error // why it can only roll back
+	over     bool
+	timedOut bool // what it acknowledges returns at once
+	bytes    int64
+	parts    []*part // in the order of first use
+	byID     map[uint64]*part
+	acks     []ack
+	parked   int           // sends that wait for the routing lease
+	routed   chan struct{} // closed when parked falls to 0, if Commit waits for that
 }
 
 // A part is a transaction's work on one queue.
@@ -49,12 +52,15 @@ type ack struct {
 
 // Begin starts a transaction. Commit or Rollback must follow.
 func (g *Gateway) Begin() *Txn {
-	t := &Txn{g: g, byID: make(map[uint64]*part)}
-	t.timer = time.AfterFunc(txnLifetime, func() {
-		t.fail(fmt.Errorf("the transaction lasted longer than %v", txnLifetime))
+	table, _ := g.catalog.Routable()
+	rules := table.Rules()
+	lifetime := time.Duration(topology.Or(rules.TransactionTimeout, topology.Duration(txnLifetime)))
+	t := &Txn{g: g, byID: make(map[uint64]*part), maxBytes: int64(topology.Or(rules.MaxTransactionSize, txnBytes))}
+	t.timer = time.AfterFunc(lifetime, func() {
+		t.fail(fmt.Errorf("the transaction lasted longer than its transaction-timeout of %v", lifetime))
 		t.mu.Lock()
 		acks := t.acks
-		t.acks = nil
+		t.acks, t.timedOut = nil, true
 		t.mu.Unlock()
 		requeue(acks)
 	})
@@ -100,16 +106,16 @@ func (t *Txn) part(ch *channel) *part {
 func (t *Txn) record(r *route, e *envelope.Envelope, targets []routing.Target) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	size := int64(e.Size() * len(targets))
+	size, together := int64(e.Size()*len(targets)), max(nodeTxnBytes, 2*t.maxBytes)
 	switch {
 	case t.over:
 		return errTxnOver
 	case t.err != nil:
 		return t.err
-	case t.bytes+size > txnBytes:
-		return fmt.Errorf("%w: a transaction may hold %d MiB, counting each queue's copy", fault.ErrFull, txnBytes>>20)
-	case t.g.inTxns.Load()+size > nodeTxnBytes:
-		return fmt.Errorf("%w: a node's open transactions may hold %d MiB together", fault.ErrFull, nodeTxnBytes>>20)
+	case t.bytes+size > t.maxBytes:
+		return fmt.Errorf("%w: the max-transaction-size is %v, counting each queue's copy", fault.ErrFull, topology.Size(t.maxBytes))
+	case t.g.inTxns.Load()+size > together:
+		return fmt.Errorf("%w: a node's open transactions may hold %v together", fault.ErrFull, topology.Size(together))
 	}
 	t.bytes += size
 	t.g.inTxns.Add(size)
@@ -141,7 +147,7 @@ func (t *Txn) Accept(c *Consumer, id uint64, settled bool) {
 		return
 	}
 	t.mu.Lock()
-	over := t.over
+	over := t.over || t.timedOut
 	if !over {
 		t.acks = append(t.acks, ack{c, id, settled})
 	}
