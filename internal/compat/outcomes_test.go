@@ -57,6 +57,9 @@ func settledWithNoOutcome(s *stage) {
 	s.connect().consumer(name).gets("1")
 }
 
+// Whether Artemis counts a lost connection as a failed delivery is a race inside it.
+const lostRow = "Connection lost with prefetched messages"
+
 func leavingWithMessages(s *stage) {
 	name, m := s.queueOf("queue", "1 2"), s.manager()
 	for _, leave := range []func(*consumer){
@@ -68,7 +71,7 @@ func leavingWithMessages(s *stage) {
 		m.awaitCount(name, "consumerCount", 0)
 		m.awaitCount(name, "deliveringCount", 0)
 	}
-	s.connect().consumer(name).gets("1+1 2+1")
+	s.connect().consumer(name).gets(differs(s, lostRow, "1… 2…", "1+1 2+1"))
 }
 
 func rejectedIsDeadLettered(s *stage) {
@@ -116,14 +119,18 @@ func tenAttemptsByDefault(s *stage) {
 
 func poisonAmongPrefetched(s *stage) {
 	name := s.queueOf("twice.queue", "poison innocent")
-	for _, want := range []string{"poison innocent", "poison+1 innocent+1"} {
-		r := s.connect().consumer(name)
-		r.takes(want)
-		r.crash()
-	}
-	const row = "Connection lost with prefetched messages"
-	s.moved(name, "DLQ").gets(differs(s, row, "poison innocent", "poison"))
-	s.connect().consumer(name).gets(differs(s, row, "", "innocent+2"))
+	dead, m := s.moved(name, "DLQ"), s.manager()
+	s.becomes("something is dead-lettered", func() any {
+		if r := s.connect().consumer(name); len(r.rest()) == 2 {
+			r.crash()
+		} else {
+			r.leave()
+		}
+		m.awaitCount(name, "consumerCount", 0)
+		return len(dead.deliveries) > 0
+	}, "true")
+	dead.gets(differs(s, lostRow, "poison innocent", "poison"))
+	s.connect().consumer(name).gets(differs(s, lostRow, "", "innocent+2"))
 }
 
 func redeliveryBacksOff(s *stage) {

@@ -101,7 +101,7 @@ func connectionEndRollsBack(s *stage) {
 		c.consumer(name).take("taken").settle(acceptedIn(txn))
 		c.producer(name).in(txn).send("sent")
 		end(c)
-		s.connect().consumer(name).gets("taken+1")
+		s.connect().consumer(name).gets(differs(s, lostRow, "taken…", "taken+1"))
 	}
 }
 
