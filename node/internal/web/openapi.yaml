@@ -1,1 +1,703 @@
 openapi: 3.1.0
+info:
+  title: Pontoon
+  version: "1"
+  description: >-
+    Any node answers for the whole cluster. Unknown keys and query parameters are
+    refused. docs/http-api.md explains the keys, and the right that each route needs.
+# A node with no password and no user asks for no login.
+security: [{password: []}, {certificate: []}, {}]
+
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Say that the process is sound, with or without a majority
+      security: []
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Say whether the node serves clients
+      security: []
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Report this node's metrics to Prometheus
+      responses:
+        "200": {description: Done, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Return this file
+      responses:
+        "200": {description: Done, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/cluster:
+    get:
+      operationId: getCluster
+      summary: List the nodes, also without a majority
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/nodes/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    delete:
+      operationId: removeNode
+      summary: Start removing a node for good
+      parameters:
+        - {$ref: "#/components/parameters/dry_run"}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/nodes/{name}/drain:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      operationId: drainNode
+      summary: Start moving a node's work away
+      parameters:
+        - {$ref: "#/components/parameters/dry_run"}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: undrainNode
+      summary: End a drain
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/overview:
+    get:
+      operationId: getOverview
+      summary: Sum up the queues, and list the deepest
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 10}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/connections:
+    get:
+      operationId: listConnections
+      summary: List the AMQP clients of every node
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100000, default: 200}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Connections"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/consumers:
+    get:
+      operationId: listConsumers
+      summary: List consumers, with what they hold
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {$ref: "#/components/parameters/queue"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100000, default: 200}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Consumers"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/explain/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: explain
+      summary: Say where a send to an address or queue goes, and why messages wait
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/names:
+    get:
+      operationId: listNames
+      summary: List up to 1,000 names from this node's catalog, for completion
+      parameters:
+        - {name: kind, in: query, required: true, schema: {type: string, enum: [queue, address]}}
+        - {$ref: "#/components/parameters/prefix"}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Names"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues:
+    get:
+      operationId: listQueues
+      summary: List queues in order of name
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 200}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/QueuePage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getQueue
+      summary: Describe a queue
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: declareQueue
+      summary: Declare a durable queue, and its address if need be
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueSpec"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteQueue
+      summary: Delete a queue with its messages
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}/purge:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: purgeQueue
+      summary: Remove the messages that no consumer holds
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Purge"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}/verify:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: verifyQueue
+      summary: Compare the replicas' digests
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Verification"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}/messages:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: peekMessages
+      summary: Show waiting messages, and leave them there
+      parameters:
+        - {$ref: "#/components/parameters/selector"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 20}}
+        - {name: body_bytes, in: query, schema: {type: integer, minimum: 1, maximum: 4194304, default: 4096}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}/move:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: moveMessages
+      summary: Move waiting messages to another queue
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Move"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Moved"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/{name}/retry:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: retryMessages
+      summary: Move dead or expired messages back to where they came from
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Moved"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/addresses:
+    get:
+      operationId: listAddresses
+      summary: List addresses in order of name
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 200}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/AddressPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/addresses/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getAddress
+      summary: Describe an address
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Address"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: declareAddress
+      summary: Create an address, or add routing types to it
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/AddressSpec"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Address"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteAddress
+      summary: Delete an address that has no queues
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/addresses/{name}/messages:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: sendMessage
+      summary: Send one durable message
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewMessage"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/bridges:
+    get:
+      operationId: listBridges
+      summary: List the bridges, with their links
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/BridgeList"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/bridges/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getBridge
+      summary: Describe a bridge
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Bridge"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/bridges/{name}/pause:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      operationId: pauseBridge
+      summary: Disconnect a bridge until it is resumed
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: resumeBridge
+      summary: Let a paused bridge connect again
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/users:
+    get:
+      operationId: listUsers
+      summary: List the users and their rights
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/UserList"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/users/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getUser
+      summary: Describe a user
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putUser
+      summary: Create a user, or change the given keys of one
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/UserSpec"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteUser
+      summary: Delete a user, and close its connections
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/topology:
+    get:
+      operationId: exportTopology
+      summary: Return the topology
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Topology"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: applyTopology
+      summary: Apply a topology, all or nothing
+      parameters:
+        - {$ref: "#/components/parameters/dry_run"}
+        - {$ref: "#/components/parameters/prune"}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Topology"}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Applied"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/backup:
+    get:
+      operationId: getBackup
+      summary: Stream a backup
+      responses:
+        "200": {description: Done, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/restore:
+    post:
+      operationId: restore
+      summary: Load a backup
+      requestBody:
+        required: true
+        content: {application/octet-stream: {}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    password: {type: http, scheme: basic}
+    certificate: {type: mutualTLS}
+  parameters:
+    name: {name: name, in: path, required: true, description: "Percent-encoded, slashes too.", schema: {type: string}}
+    search: {name: search, in: query, description: "Only entries with this text in a name, in any case.", schema: {type: string}}
+    after: {name: after, in: query, description: "The \"next\" of the page before.", schema: {type: string}}
+    dry_run: {name: dry_run, in: query, description: "Answer, and change nothing.", schema: {type: boolean}}
+    prune: {name: prune, in: query, description: "Also remove what earlier topologies declared and this one lacks.", schema: {type: boolean}}
+    queue: {name: queue, in: query, description: "Only the consumers of this queue.", schema: {type: string}}
+    prefix: {name: prefix, in: query, description: "Only names that start with this.", schema: {type: string}}
+    selector: {name: selector, in: query, description: "A JMS selector.", schema: {type: string}}
+  responses:
+    Error:
+      description: A refusal or a failure, with its cause and remedy.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Topology: {type: object, description: "The keys of the YAML topology file, in snake_case."}
+    Cluster:
+      type: object
+      required: [id, nodes]
+      properties:
+        id: {type: string}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+    Plan:
+      type: object
+      required: [node, steps, replicas, leaders, done]
+      properties:
+        node: {type: string}
+        steps: {type: array, items: {type: string}}
+        replicas: {type: integer}
+        leaders: {type: integer}
+        done: {type: boolean}
+    Overview:
+      type: object
+      required: [node, addresses, queues, unavailable, degraded, ready, in_flight, scheduled, consumers, bytes, enqueued, removed, connections, deepest, silent]
+      properties:
+        node: {type: string}
+        addresses: {type: integer}
+        queues: {type: integer}
+        unavailable: {type: integer}
+        degraded: {type: integer}
+        ready: {type: integer}
+        in_flight: {type: integer}
+        scheduled: {type: integer}
+        consumers: {type: integer}
+        bytes: {type: integer}
+        enqueued: {type: integer}
+        removed: {type: integer}
+        connections: {type: object, additionalProperties: {type: integer}}
+        deepest: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        silent: {type: array, items: {type: string}}
+    Connections:
+      type: object
+      required: [connections, total, silent]
+      properties:
+        connections: {type: array, items: {$ref: "#/components/schemas/Connection"}}
+        total: {type: integer}
+        silent: {type: array, items: {type: string}}
+    Consumers:
+      type: object
+      required: [consumers, total, silent]
+      properties:
+        consumers: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
+        total: {type: integer}
+        silent: {type: array, items: {type: string}}
+    Explanation:
+      type: object
+      required: [name, address, verdict, severity, findings, routes, queues, consumers, omitted]
+      properties:
+        name: {type: string}
+        address: {type: string}
+        verdict: {type: string}
+        severity: {type: string, enum: [ok, warning, blocked]}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        consumers: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
+        omitted: {type: integer}
+    Names:
+      type: object
+      required: [names]
+      properties:
+        names: {type: array, items: {type: string}}
+    QueuePage:
+      type: object
+      required: [queues, next, total]
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        next: {type: string}
+        total: {type: integer}
+    Queue:
+      type: object
+      required: [name, address, routing_type, durable, leader, replicas, ready, in_flight, scheduled, consumers, bytes, enqueued, removed, oldest_seconds, full]
+      properties:
+        name: {type: string}
+        address: {type: string}
+        routing_type: {type: string}
+        filter: {type: string}
+        durable: {type: boolean}
+        leader: {type: string}
+        replicas: {type: array, items: {$ref: "#/components/schemas/Replica"}}
+        ready: {type: integer}
+        in_flight: {type: integer}
+        scheduled: {type: integer}
+        consumers: {type: integer}
+        bytes: {type: integer}
+        enqueued: {type: integer}
+        removed: {type: integer}
+        oldest_seconds: {type: number}
+        full: {type: boolean}
+        error: {type: string}
+    QueueSpec:
+      type: object
+      properties:
+        address: {type: string}
+        routing_type: {type: string}
+        filter: {type: string}
+    Purge:
+      type: object
+      required: [purged]
+      properties:
+        purged: {type: integer}
+    Verification:
+      type: object
+      required: [queue, agree, replicas]
+      properties:
+        queue: {type: string}
+        agree: {type: boolean}
+        replicas: {type: array, items: {$ref: "#/components/schemas/Digest"}}
+    Messages:
+      type: object
+      required: [messages, more]
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        more: {type: boolean}
+    Move:
+      type: object
+      required: [to]
+      properties:
+        to: {type: string}
+        selector: {type: string}
+        ids: {type: array, items: {type: integer}}
+        limit: {type: integer}
+    Moved:
+      type: object
+      required: [moved, skipped, remaining]
+      properties:
+        moved: {type: integer}
+        skipped: {type: integer}
+        remaining: {type: integer}
+    Selection:
+      type: object
+      properties:
+        selector: {type: string}
+        ids: {type: array, items: {type: integer}}
+        limit: {type: integer}
+    AddressPage:
+      type: object
+      required: [addresses, next, total]
+      properties:
+        addresses: {type: array, items: {$ref: "#/components/schemas/Address"}}
+        next: {type: string}
+        total: {type: integer}
+    Address:
+      type: object
+      required: [name, routing_types, queues]
+      properties:
+        name: {type: string}
+        routing_types: {type: array, items: {type: string}}
+        queues: {type: array, items: {type: string}}
+    AddressSpec:
+      type: object
+      properties:
+        routing_types: {type: array, items: {type: string}}
+    NewMessage:
+      type: object
+      required: [body]
+      properties:
+        body: {type: string}
+        encoding: {type: string, enum: [text, base64]}
+        routing_type: {type: string}
+        subject: {type: string}
+        content_type: {type: string}
+        group_id: {type: string}
+        properties: {type: object}
+    Sent:
+      type: object
+      required: [message_id]
+      properties:
+        message_id: {type: string}
+    BridgeList:
+      type: object
+      required: [bridges]
+      properties:
+        bridges: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
+    Bridge:
+      type: object
+      required: [name, owner, state, urls, connects, sent, received, links]
+      properties:
+        name: {type: string}
+        owner: {type: string}
+        state: {type: string}
+        urls: {type: array, items: {type: string}}
+        url: {type: string}
+        connects: {type: integer}
+        sent: {type: integer}
+        received: {type: integer}
+        last_error: {type: string}
+        last_error_at: {type: string, format: date-time}
+        links: {type: array, items: {$ref: "#/components/schemas/BridgeLink"}}
+    UserList:
+      type: object
+      required: [users]
+      properties:
+        users: {type: array, items: {$ref: "#/components/schemas/User"}}
+    User:
+      type: object
+      required: [name, has_password, send, consume, manage]
+      properties:
+        name: {type: string}
+        has_password: {type: boolean}
+        send: {type: array, items: {type: string}}
+        consume: {type: array, items: {type: string}}
+        manage: {type: array, items: {type: string}}
+    UserSpec:
+      type: object
+      properties:
+        password: {type: string, format: password}
+        send: {type: array, items: {type: string}}
+        consume: {type: array, items: {type: string}}
+        manage: {type: array, items: {type: string}}
+    Applied:
+      type: object
+      required: [dry_run, changes]
+      properties:
+        dry_run: {type: boolean}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+    Restored:
+      type: object
+      required: [queues, messages]
+      properties:
+        queues: {type: integer}
+        messages: {type: integer}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+    Node:
+      type: object
+      required: [name, state, draining, leaving, disk_low, replicas, leaders]
+      properties:
+        name: {type: string}
+        state: {type: string, enum: [up, down]}
+        cluster_address: {type: string}
+        amqp_address: {type: string}
+        draining: {type: boolean}
+        leaving: {type: boolean}
+        disk_low: {type: boolean}
+        replicas: {type: integer}
+        leaders: {type: integer}
+    Connection:
+      type: object
+      required: [node, remote, transport, user, container_id, product, since]
+      properties:
+        node: {type: string}
+        remote: {type: string}
+        transport: {type: string}
+        user: {type: string}
+        container_id: {type: string}
+        product: {type: string}
+        since: {type: string, format: date-time}
+    Consumer:
+      type: object
+      required: [queue, node, client, priority, credit, held, held_seconds, groups, browse, exclusive]
+      properties:
+        queue: {type: string}
+        node: {type: string}
+        client: {type: string}
+        selector: {type: string}
+        priority: {type: integer}
+        credit: {type: integer}
+        held: {type: integer}
+        held_seconds: {type: number}
+        groups: {type: integer}
+        browse: {type: boolean}
+        exclusive: {type: boolean}
+    Finding:
+      type: object
+      required: [severity, code, text]
+      properties:
+        severity: {type: string, enum: [note, warning, blocked]}
+        code: {type: string}
+        queue: {type: string}
+        text: {type: string}
+    Route:
+      type: object
+      required: [queue, rule, text]
+      properties:
+        queue: {type: string}
+        rule: {type: string, enum: [anycast, multicast, wildcard, virtual_topic, composite, direct]}
+        text: {type: string}
+    Replica:
+      type: object
+      required: [node, current, lag]
+      properties:
+        node: {type: string}
+        current: {type: boolean}
+        lag: {type: integer}
+    Digest:
+      type: object
+      required: [node, index, digest]
+      properties:
+        node: {type: string}
+        index: {type: integer}
+        digest: {type: string}
+        error: {type: string}
+    Message:
+      type: object
+      required: [id, size, priority, delivery_count, fields, properties, annotations, body, encoding, truncated]
+      properties:
+        id: {type: integer}
+        size: {type: integer}
+        priority: {type: integer}
+        delivery_count: {type: integer}
+        origin: {type: string}
+        fields: {type: object}
+        properties: {type: object}
+        annotations: {type: object}
+        body: {type: string}
+        encoding: {type: string, enum: [text, base64, json]}
+        truncated: {type: boolean}
+    BridgeLink:
+      type: object
+      required: [policy, kind, local, remote, state, messages, in_flight, refused, looped, attaches]
+      properties:
+        policy: {type: string}
+        kind: {type: string}
+        local: {type: string}
+        remote: {type: string}
+        filter: {type: string}
+        state: {type: string}
+        messages: {type: integer}
+        in_flight: {type: integer}
+        refused: {type: integer}
+        looped: {type: integer}
+        attaches: {type: integer}
+        last_error: {type: string}
+        last_error_at: {type: string, format: date-time}
+    Change:
+      type: object
+      required: [action, kind, name]
+      properties:
+        action: {type: string}
+        kind: {type: string}
+        name: {type: string}
+        detail: {type: string}

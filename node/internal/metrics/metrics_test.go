@@ -1,0 +1,93 @@
+package metrics_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/Azure/go-amqp"
+
+	"pontoon/internal/api"
+	"pontoon/internal/testcluster"
+	"pontoon/internal/topology/topofile"
+	"pontoon/node"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// scrapeBusyNode waits until a node that has done a bit of everything reports it all.
+func scrapeBusyNode(t *testing.T) (scraped string) {
+	ctx := testcluster.Context(t)
+	n := must(node.Start(node.Config{Name: "n1", DataDir: t.TempDir(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", ClusterAddr: "127.0.0.1:0"}))
+	defer n.Close()
+	if err := n.WaitReady(ctx); err != nil {
+		t.Fatal(err)
+	}
+	mute := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer mute.Close()
+	file := must(topofile.Read("test.yaml", fmt.Appendf(nil, `
+addresses: [{name: news, routing-types: [multicast]}, {name: jobs, routing-types: [anycast], queues: [{name: 'a "b"\c'}]}]
+bridges: [{name: legacy, urls: ["amqp://%s"], to-queues: [{name: out, include: [{address: "#", queue: out}]}]}]`, mute.Addr()), topofile.Options{}))
+	client := must(api.NewClient([]string{n.HTTPURL()}, api.Options{}))
+	must(client.Apply(ctx, &file.Topology, api.ApplyOptions{}))
+	must(client.DeclareQueue(ctx, "out", api.QueueSpec{}))
+	conn := must(amqp.Dial(ctx, n.AMQPURL(), nil))
+	defer conn.Close()
+	session := must(conn.NewSession(ctx, nil))
+	for _, address := range []string{"jobs", "jobs", "jobs", "news"} {
+		if err := must(session.NewSender(ctx, address, nil)).Send(ctx, amqp.NewMessage(nil), nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(must(session.NewReceiver(ctx, "jobs", nil)).Receive(ctx, nil))
+	must(session.NewReceiver(ctx, "", &amqp.ReceiverOptions{DynamicAddress: true}))
+
+	testcluster.Eventually(t, func() error {
+		answer := must(http.Get(n.HTTPURL() + "/metrics"))
+		defer answer.Body.Close()
+		scraped = string(must(io.ReadAll(answer.Body)))
+		const queue = `queue="a \"b\"\\c"`
+		for _, line := range []string{
+			`ready 1`, `connections 1`, `member_up{member="n1"} 1`, `queues 2`, `queues_led 2`,
+			`confirmed_messages_total 3`, `confirm_seconds_count 3`, `dropped_messages_total{address="news"} 1`,
+			`queue_messages{` + queue + `,state="ready"} 2`, `queue_messages{` + queue + `,state="in_flight"} 1`,
+			`queue_enqueued_total{` + queue + `} 3`, `queue_consumers{` + queue + `} 1`,
+			`bridge_state{bridge="legacy",state="connecting"} 1`,
+		} {
+			if !strings.Contains(scraped, "\npontoon_"+line+"\n") {
+				return fmt.Errorf("no %s in:\n%s", line, scraped[max(strings.Index(scraped, "# HELP pontoon_"), 0):])
+			}
+		}
+		return nil
+	})
+	return scraped
+}
+
+func TestMetricsAreTrueAndDocumented(t *testing.T) {
+	scraped := scrapeBusyNode(t)
+	if !regexp.MustCompile(`pontoon_sync_seconds_count [1-9]`).MatchString(scraped) {
+		t.Error("no sync was timed")
+	}
+	names := regexp.MustCompile(`pontoon_\w+`)
+	page := string(must(os.ReadFile("../../../docs/metrics.md")))
+	for _, name := range regexp.MustCompile(`# TYPE (pontoon_\w+)`).FindAllStringSubmatch(scraped, -1) {
+		if !strings.Contains(page, "`"+name[1]+"`") {
+			t.Errorf("docs/metrics.md lacks %s", name[1])
+		}
+	}
+	for _, name := range names.FindAllString(page+string(must(os.ReadFile("../../../docs/alerts.yml"))), -1) {
+		if !regexp.MustCompile(`\b` + name + `\b`).MatchString(scraped) {
+			t.Errorf("the docs or the alert rules name %s, which is not reported", name)
+		}
+	}
+}
