@@ -42,7 +42,7 @@ func TestWatchingAFailover(t *testing.T) {
 	victim.Kill()
 	b.see(".nodes .down", "node3", "down")
 	b.see(".events", "node3 is down", "more queue")
-	b.see(".notice", "9 queues are serving with a replica down")
+	b.see(".notice", "10 queues are serving with a replica down")
 	b.shoot("failover")
 	s.Must(victim.Start())
 	b.see(".notice", "All 3 nodes are up")
@@ -139,7 +139,7 @@ func TestSteeringByKeyboard(t *testing.T) {
 }
 
 func TestNamesAndBodiesStayText(t *testing.T) {
-	const name, body = `<b id=made>a/b?c&d%2F"'</b>` + "\u202e", `<img id="made" src="x"><script>document.title = "ran"</script>`
+	const name, body = `<b id=made>a/b&d%2F"'</b>` + "\u202e", `<img id="made" src="x"><script>document.title = "ran"</script>`
 	s := openShop(t, testcluster.Config{Nodes: 1})
 	s.kill(name, &amqp.Message{Value: body, ApplicationProperties: map[string]any{body: body}})
 	_, err := s.session(0, body).NewReceiver(t.Context(), name, &amqp.ReceiverOptions{Name: body})

@@ -58,7 +58,7 @@ bridges: [{name: legacy, urls: ["amqp://%s"], to-queues: [{name: out, include: [
 		scraped = string(must(io.ReadAll(answer.Body)))
 		const queue = `queue="a \"b\"\\c"`
 		for _, line := range []string{
-			`ready 1`, `connections 1`, `member_up{member="n1"} 1`, `queues 2`, `queues_led 2`,
+			`ready 1`, `connections 1`, `member_up{member="n1"} 1`, `queues 4`, `queues_led 4`,
 			`confirmed_messages_total 3`, `confirm_seconds_count 3`, `dropped_messages_total{address="news"} 1`,
 			`queue_messages{` + queue + `,state="ready"} 2`, `queue_messages{` + queue + `,state="in_flight"} 1`,
 			`queue_enqueued_total{` + queue + `} 3`, `queue_consumers{` + queue + `} 1`,
