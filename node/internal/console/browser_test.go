@@ -132,6 +132,13 @@ func (b *browser) press(keys string) {
 	b.do(chromedp.KeyEvent(keys))
 }
 
+// search types into the box that "/" leads to. Unlike a keyboard, chromedp types
+// the slash even if the page has taken its key press.
+func (b *browser) search(keys string) {
+	b.t.Helper()
+	b.press("/" + kb.Backspace + keys)
+}
+
 // tabTo presses Tab until the focus is on a control whose text starts with label.
 func (b *browser) tabTo(label string) {
 	b.t.Helper()

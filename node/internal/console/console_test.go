@@ -60,7 +60,7 @@ func TestWatchingAFailover(t *testing.T) {
 	b.shoot("clients")
 	b.choose("Explain")
 	b.see("h1", "Explain")
-	b.press("/VirtualTopic.Prices" + kb.Enter)
+	b.search("VirtualTopic.Prices" + kb.Enter)
 	b.see("main", "Nothing is stuck", "by the virtual topic VirtualTopic.>")
 
 	b.visit("#/queues/DLQ")
@@ -84,7 +84,7 @@ func TestSteeringByKeyboard(t *testing.T) {
 	b := openBrowser(t, s.Nodes()[0].APIURL()).load()
 	b.choose("Queues")
 	b.see("tbody", "billing")
-	b.press("/dlq")
+	b.search("dlq")
 	b.until("document.querySelectorAll('tbody tr').length === 1")
 	b.tabTo("DLQ")
 	// The focus outlives a refresh that changes the row.
@@ -179,7 +179,7 @@ func TestPagingAsAUser(t *testing.T) {
 	b.see("main", "tenant-119", "101–120 of 120")
 	b.choose("Previous")
 	b.see("main", "51–100 of 120")
-	b.press("/TENANT-11")
+	b.search("TENANT-11")
 	b.see(".pager", "10 queues")
 	b.choose("tenant-110")
 	b.see(".flow", "tenants")

@@ -17,7 +17,7 @@ export const count = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ?
 /** @param {number | undefined} perSecond */
 export function rate(perSecond) {
   if (perSecond === undefined) return "–";
-  return perSecond > 0 && perSecond < 10 ? perSecond.toFixed(1) : number(perSecond);
+  return perSecond > 0 && perSecond < 9.95 ? perSecond.toFixed(1) : number(perSecond);
 }
 
 /** @param {number} bytes */

@@ -21,7 +21,7 @@ function consumers({ consumers: rows, total }) {
     ["Selector", (c) => name(c.selector)],
     ["Credit", (c) => number(c.credit), "numeric"],
     ["Holds", (c) => number(c.held), "numeric"],
-    ["For", (c) => (c.held > 0 ? age(c.held_seconds) : name("")), "numeric"],
+    ["Held for", (c) => (c.held > 0 ? age(c.held_seconds) : name("")), "numeric"],
     ["Node", (c) => nodeTag(c.node)],
   ]));
 }

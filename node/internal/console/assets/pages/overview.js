@@ -53,8 +53,8 @@ function totals(o) {
   const clients = Object.values(o.connections).reduce((a, b) => a + b, 0);
   return tiles([
     ["Messages", number(depth(o)), `${number(o.in_flight)} in flight · ${size(o.bytes)}`],
-    ["In a second", rate(history.latest?.inRate), `${number(o.enqueued)} in all`],
-    ["Out a second", rate(history.latest?.outRate), `${number(o.removed)} in all`],
+    ["Incoming", `${rate(history.latest?.inRate)}/s`, `${number(o.enqueued)} in all`],
+    ["Outgoing", `${rate(history.latest?.outRate)}/s`, `${number(o.removed)} in all`],
     ["Queues", number(o.queues), `on ${count(o.addresses, "address", "addresses")}`],
     ["Consumers", number(o.consumers), count(clients, "connection")],
   ]);

@@ -65,7 +65,7 @@ export function charts(history) {
   const now = history.latest;
   return h("div", { class: "pair" },
     chart("Depth", history, [["depth", now ? number(now.depth) : "–"]]),
-    chart("Messages a second", history, [["inRate", `${rate(now?.inRate)} in`], ["outRate", `${rate(now?.outRate)} out`]]));
+    chart("Messages per second", history, [["inRate", `${rate(now?.inRate)} in`], ["outRate", `${rate(now?.outRate)} out`]]));
 }
 
 /** @param {History} history */
