@@ -188,6 +188,9 @@ func (e *explainer) conclude() {
 	})
 	if len(e.Findings) == 0 || e.Findings[0].Severity == api.SeverityNote {
 		e.Severity, e.Verdict = api.SeverityOK, "Nothing is stuck."
+		if e.Omitted > 0 {
+			e.Verdict = "Nothing is stuck in the queues shown."
+		}
 		return
 	}
 	worst := e.Findings[0]

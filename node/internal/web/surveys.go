@@ -63,13 +63,15 @@ func explain(r *request) (any, error) {
 	if stale != nil {
 		stale = fmt.Errorf("the node %s is out of touch with its cluster", r.cluster.Name())
 	}
-	sees := func(q topology.Queue) bool { return r.seesQueue(v, q) }
-	if q, ok := v.Queue(r.name); !ok || !sees(q.Queue) {
-		to, _ := v.Table().ParseAddress(r.name) // Explain refuses what does not parse
-		if err := caller(r.Request).Allow(auth.Any, cmp.Or(to.Address, r.name)); err != nil {
-			return nil, err
-		}
+	to, _ := v.Table().ParseAddress(r.name) // Explain refuses what does not parse
+	denial := caller(r.Request).Allow(auth.Any, cmp.Or(to.Address, r.name))
+	if q, ok := v.Queue(cmp.Or(to.Queue, to.Address)); ok {
+		denial = caller(r.Request).AllowQueue(auth.Any, v.Table().Rules(), q.Queue)
 	}
+	if denial != nil {
+		return nil, denial
+	}
+	sees := func(q topology.Queue) bool { return r.seesQueue(v, q) }
 	return operate.Explain(r.ctx, r.cluster, v, stale, r.name, sees)
 }
 
