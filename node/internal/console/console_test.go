@@ -83,7 +83,7 @@ func TestSteeringByKeyboard(t *testing.T) {
 	s.kill("payments", order(1), order(2), order(3))
 	b := openBrowser(t, s.Nodes()[0].APIURL()).load()
 	b.choose("Queues")
-	b.see("tbody", "billing")
+	b.see("main", "New queue", "billing")
 	b.search("dlq")
 	b.until("document.querySelectorAll('tbody tr').length === 1")
 	b.tabTo("DLQ")
