@@ -47,8 +47,8 @@ func Open(m *amqp.Message, now int64) Envelope {
 	e.Meta.Priority = min(header.Priority, queue.Priorities-1)
 	if at, _ := m.Property(amqp.PropAbsoluteExpiryTime).Int(); at > 0 {
 		e.Meta.Expiry = at
-	} else if ttl := header.TTL.Or(0); ttl > 0 {
-		e.Meta.Expiry = now + int64(ttl)
+	} else if header.TTL.Set { // a ttl of 0 has run out already
+		e.Meta.Expiry = now + int64(header.TTL.N)
 	}
 	if due := dueTime(m, now); due > now {
 		e.Meta.Due = due
