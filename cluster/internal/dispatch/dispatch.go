@@ -100,9 +100,10 @@ func (d *Dispatcher) Applied(fx *queue.Effects) {
 	for _, id := range fx.Freed {
 		d.reconsider(id)
 	}
-	if fx.Revealed != 0 {
-		d.rewind(fx.Revealed)
-		d.timers.cursor = min(d.timers.cursor, fx.Revealed)
+	for _, span := range fx.Revealed {
+		d.rewind(span.First)
+		d.showToLookers(span)
+		d.timers.cursor = min(d.timers.cursor, span.First)
 	}
 }
 

@@ -87,6 +87,18 @@ func (d *Dispatcher) rewind(to uint64) {
 	}
 }
 
+// showToLookers offers a commit's messages to the looking lanes, which may have
+// passed them while they were prepared, and which never rewind.
+func (d *Dispatcher) showToLookers(span queue.Span) {
+	if !slices.ContainsFunc(d.lanes, func(l *lane) bool { return l.looking }) {
+		return
+	}
+	d.scan(span.First, span.End, func(id uint64, meta raftlog.Meta) bool {
+		d.offer(id, meta.Priority, true)
+		return true
+	})
+}
+
 // peek returns the lowest message of one priority that c has yet to consider.
 // It reports false if there is none, or if c's work for this round ran out.
 func (d *Dispatcher) peek(c *Consumer, priority uint8) (candidate, bool) {

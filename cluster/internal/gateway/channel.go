@@ -16,6 +16,11 @@ import (
 // ErrOwnerDown means that a volatile queue's node cannot be reached.
 var ErrOwnerDown = errors.New("the volatile queue's node is down")
 
+// Gone reports whether err says that a queue is deleted, or is down with its owner.
+func Gone(err error) bool {
+	return errors.Is(err, fault.ErrQueueDeleted) || errors.Is(err, ErrOwnerDown)
+}
+
 // A channel is this node's conversation with one queue, through all its leaders.
 type channel struct {
 	g        *Gateway

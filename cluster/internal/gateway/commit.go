@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ var (
 	errNotHeld   = errors.New("the transaction acknowledges a message that its consumer no longer holds")
 	errDuplicate = errors.New("the transaction sends a message whose duplicate id was seen before")
 	errAborted   = errors.New("a queue lost touch with this node and aborted the transaction")
+	// errDeciderLeft is for run alone: the decider went without committing, and
+	// was a subscriber that the transaction can do without.
+	errDeciderLeft = errors.New("the queue that was to decide is gone")
 )
 
 // A commit carries one transaction through the logs of its queues.
@@ -49,9 +53,6 @@ func (c *commit) gather(t *Txn) (err error) {
 		consumer.ch.mu.Unlock()
 	}
 	c.parts, t.parts, t.byID = t.parts, nil, nil
-	if i := slices.IndexFunc(c.parts, (*part).durable); i > 0 {
-		c.parts[0], c.parts[i] = c.parts[i], c.parts[0]
-	}
 	return err
 }
 
@@ -79,9 +80,18 @@ func (c *commit) conclude(outcome error) {
 }
 
 func (c *commit) run(ctx context.Context) error {
-	if len(c.parts) == 0 {
-		return nil
+	for ; len(c.parts) > 0; c.parts = c.parts[1:] {
+		if i := slices.IndexFunc(c.parts, (*part).durable); i > 0 {
+			c.parts[0], c.parts[i] = c.parts[i], c.parts[0]
+		}
+		if err := c.attempt(ctx); !errors.Is(err, errDeciderLeft) {
+			return err
+		}
 	}
+	return nil
+}
+
+func (c *commit) attempt(ctx context.Context) error {
 	c.id = queue.TxnID{Node: string(c.g.net.ID()), Boot: c.g.net.Boot(), Number: c.g.lastID.Add(1)}
 	decision, err := c.prepare(ctx)
 	if err == nil {
@@ -96,7 +106,7 @@ func (c *commit) follow(ctx context.Context, outcome error) {
 	switch {
 	case outcome == nil:
 		c.announce(ctx)
-	case !errors.Is(outcome, fault.ErrOutcomeUnknown):
+	case !errors.Is(outcome, fault.ErrOutcomeUnknown) || Gone(outcome): // a commit would have been passed on first
 		for _, p := range c.parts {
 			p.ch.submit(&submission{cmd: &queue.Finish{ID: c.id}, done: func(queue.Result, error) {}})
 		}
@@ -184,7 +194,9 @@ func (c *commit) verdict(a answer) error {
 	case a.err == nil || len(c.parts) == 1 && !errors.Is(a.err, fault.ErrClosed):
 		return a.refusal()
 	case a.result == queue.Retired:
-		return a.err
+		return cmp.Or(a.refusal(), errDeciderLeft)
+	case Gone(a.err) && !a.part.durable() && len(a.part.acks) == 0:
+		return a.refusal() // every queue is volatile, so there is no decision to keep
 	}
 	// The decider may have committed before it went, and told the others.
 	return fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, a.err)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,8 @@ type Consumer struct {
 	settlements []settlement       // not known to be committed
 	unsent      int                // how many of those, at the end, have not gone out
 	lastSettled uint64
+	handed      uint64 // how many messages Next has given out
+	blamed      bool   // a rollback has spent attempts, and the client has not spoken since
 
 	// The rest of what a new leader needs to know.
 	groups  map[uint64]struct{}
@@ -61,7 +64,10 @@ const (
 
 type holding struct {
 	size, count uint32
+	turn        uint64 // its place in the order of delivery
 	pledged     bool
+	lost        bool         // its client was lost while it was pledged
+	onRollback  wire.Outcome // if lost
 }
 
 type settlement struct {
@@ -134,7 +140,8 @@ func (c *Consumer) Next() (d dispatch.Delivery, ok bool) {
 	c.credit--
 	c.bufferBytes -= uint64(len(d.Body))
 	if !c.spec.Looking {
-		c.held[d.ID] = holding{size: uint32(len(d.Body)), count: d.Count}
+		c.handed++
+		c.held[d.ID] = holding{size: uint32(len(d.Body)), count: d.Count, turn: c.handed}
 	}
 	if c.flow().Bytes >= c.granted.Bytes+windowBytes/4 {
 		c.touch()
@@ -167,6 +174,7 @@ func (c *Consumer) Err() error {
 func (c *Consumer) Settle(id uint64, outcome wire.Outcome) {
 	c.ch.mu.Lock()
 	defer c.ch.mu.Unlock()
+	c.blamed = false
 	c.settle(id, outcome)
 }
 
@@ -196,6 +204,7 @@ func (c *Consumer) pledge(id uint64, on bool) bool {
 	c.held[id] = held
 	if on {
 		c.pledged++
+		c.blamed = false
 	} else {
 		c.pledged--
 	}
@@ -223,13 +232,7 @@ func (c *Consumer) beginClose(failed bool) {
 		return
 	}
 	if failed {
-		// The oldest message is the likeliest to have killed the client. It alone
-		// spends an attempt, or it would take its neighbours to the dead-letter queue.
-		outcome := wire.Failed
-		for _, id := range slices.Sorted(maps.Keys(c.held)) {
-			c.settle(id, outcome)
-			outcome = wire.Interrupted
-		}
+		c.failHeld()
 	}
 	maps.DeleteFunc(c.held, func(_ uint64, held holding) bool { return !held.pledged })
 	c.credit, c.drain, c.buffer, c.bufferBytes = 0, 0, nil, 0
@@ -239,6 +242,26 @@ func (c *Consumer) beginClose(failed bool) {
 	}
 	c.sendUpdate()
 	c.sendDetach()
+}
+
+// failHeld gives back what a lost client had. The message that it got first is the
+// likeliest to have killed it. That one alone spends an attempt, or it would take
+// its neighbours to the dead-letter queue.
+func (c *Consumer) failHeld() {
+	byTurn := func(a, b uint64) int { return cmp.Compare(c.held[a].turn, c.held[b].turn) }
+	outcome := wire.Failed
+	if c.blamed { // the same loss has rolled back what the client was working on
+		outcome = wire.Interrupted
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(c.held), byTurn) {
+		if held := c.held[id]; held.pledged {
+			held.lost, held.onRollback = true, outcome
+			c.held[id] = held
+		} else {
+			c.settle(id, outcome)
+		}
+		outcome = wire.Interrupted
+	}
 }
 
 // transactionEnded follows the release of pledges.

@@ -90,7 +90,7 @@ func (ch *channel) submit(s *submission) {
 	}
 	ch.mu.Unlock()
 	if err != nil {
-		s.done(queue.OK, err)
+		s.done(queue.Retired, err) // unlike a command that is abandoned, it surely had no effect
 	}
 }
 
@@ -288,7 +288,7 @@ func (ch *channel) complete(s *submission, result queue.Result, err error) {
 // excuse returns what the senders of copies that were not stored should hear.
 // A subscriber that has gone does not fail a send; losing the only copy does.
 func (ch *channel) excuse(err error, copies int) error {
-	if !errors.Is(err, fault.ErrQueueDeleted) && !errors.Is(err, ErrOwnerDown) {
+	if !Gone(err) {
 		return err
 	}
 	info := ch.info.Load()

@@ -182,6 +182,9 @@ func requeue(acks []ack) {
 	release(acks, func(a ack) {
 		if a.settled {
 			a.consumer.settle(a.id, wire.Failed)
+			a.consumer.blamed = true
+		} else if held := a.consumer.held[a.id]; held.lost {
+			a.consumer.settle(a.id, held.onRollback)
 		}
 	})
 }

@@ -32,6 +32,7 @@ const (
 	kindPrune
 	kindRetire
 	kindCheckpoint
+	kindUnmoved
 )
 
 // Append appends the log entry for c to b.
@@ -75,6 +76,8 @@ func readCommand(r *binenc.Reader) Command {
 		return readMove(r)
 	case kindMoved:
 		return &Moved{Number: r.Uvarint()}
+	case kindUnmoved:
+		return &Unmoved{Number: r.Uvarint()}
 	case kindWatermark:
 		return &Watermark{Marks: readMarks(r)}
 	case kindEnlist:
@@ -105,6 +108,7 @@ func (*Return) kind() kind     { return kindReturn }
 func (*Condemn) kind() kind    { return kindCondemn }
 func (*Move) kind() kind       { return kindMove }
 func (*Moved) kind() kind      { return kindMoved }
+func (*Unmoved) kind() kind    { return kindUnmoved }
 func (*Watermark) kind() kind  { return kindWatermark }
 func (*Enlist) kind() kind     { return kindEnlist }
 func (*Fence) kind() kind      { return kindFence }
@@ -119,6 +123,7 @@ func (c *Remove) append(b []byte) []byte     { return appendRefs(b, c.Refs) }
 func (c *Return) append(b []byte) []byte     { return appendList(b, c.Messages, appendReturned) }
 func (c *Condemn) append(b []byte) []byte    { return appendIDs(b, c.IDs) }
 func (c *Moved) append(b []byte) []byte      { return appendNumbers(b, c.Number) }
+func (c *Unmoved) append(b []byte) []byte    { return appendNumbers(b, c.Number) }
 func (c *Watermark) append(b []byte) []byte  { return appendNumbers(b, c.Marks[:]...) }
 func (c *Finish) append(b []byte) []byte     { return binenc.AppendBool(appendTxnID(b, c.ID), c.Commit) }
 func (c *Resolve) append(b []byte) []byte    { return appendTxnID(b, c.ID) }

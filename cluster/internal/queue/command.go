@@ -119,6 +119,9 @@ type Move struct {
 // Moved ends a move: every target has the messages.
 type Moved struct{ Number uint64 }
 
+// Unmoved ends a move whose targets were all deleted. Its messages wait for another.
+type Unmoved struct{ Number uint64 }
+
 // Watermark allows dispatch of the ids below Marks, by priority.
 type Watermark struct{ Marks [Priorities]uint64 }
 

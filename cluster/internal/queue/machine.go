@@ -45,11 +45,14 @@ type Effects struct {
 	Count uint32
 	// Gone lists messages that left other than by Remove or Moved.
 	Gone []uint64
-	// Freed lists messages that a transaction had locked and gave back.
+	// Freed lists messages that a transaction or a move had locked and gave back.
 	Freed []uint64
-	// Revealed is the lowest id that a commit made deliverable, or 0.
-	Revealed uint64
+	// Revealed lists the batches that a commit made deliverable, lowest first.
+	Revealed []Span
 }
+
+// Span is the ids from First and below End.
+type Span struct{ First, End uint64 }
 
 // New returns an empty queue.
 func New() *Machine { return &Machine{nextID: 1} }
@@ -73,6 +76,8 @@ func (m *Machine) Apply(cmd Command) (fx Effects) {
 		m.startMove(c)
 	case *Moved:
 		m.endMove(c.Number)
+	case *Unmoved:
+		m.undoMove(c.Number, &fx)
 	case *Watermark:
 		m.consumption.raise(c.Marks)
 	case *Enlist:

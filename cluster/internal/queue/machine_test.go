@@ -109,7 +109,7 @@ func FuzzCommand(f *testing.F) {
 	for _, cmd := range []Command{
 		&Enqueue{Origin: Origin{Seq: 1}, Count: 1, Tags: []Tag{{LastValue: Hash{1}}}, Txn: &TxnPart{Acks: []Ref{{ID: 1}}}, Batch: []byte{0}},
 		&Remove{Refs: []Ref{{ID: 1}}}, &Move{Targets: []uint64{1}, Refs: []Ref{{ID: 2}}}, &Fence{Held: []Returned{{ID: 1}}},
-		&Condemn{IDs: []uint64{1}}, &Watermark{}, &Enlist{}, &Finish{}, &Resolve{}, &Forget{}, &Prune{}, &Retire{}, &Checkpoint{},
+		&Condemn{IDs: []uint64{1}}, &Watermark{}, &Enlist{}, &Finish{}, &Resolve{}, &Forget{}, &Prune{}, &Retire{}, &Checkpoint{}, &Unmoved{},
 	} {
 		f.Add(Append(nil, cmd))
 	}

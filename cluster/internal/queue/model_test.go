@@ -179,6 +179,15 @@ func (s *subject) EndMove(t *rapid.T) {
 	}
 }
 
+func (s *subject) RedirectMove(t *rapid.T) {
+	if open := s.machine.OpenMoves(); len(open) > 0 {
+		move := open[0]
+		s.apply(t, &Unmoved{Number: move.Number})
+		s.apply(t, &Moved{Number: move.Number}) // too late
+		s.apply(t, &Move{Targets: []uint64{8}, Refs: move.Refs})
+	}
+}
+
 func (s *subject) Prepare(t *rapid.T) {
 	s.lastTxn++
 	acks := s.pick(t)

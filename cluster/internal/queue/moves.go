@@ -60,13 +60,29 @@ func (m *Machine) startMove(c *Move) {
 }
 
 func (m *Machine) endMove(number uint64) {
-	i := slices.IndexFunc(m.moves.open, func(o OpenMove) bool { return o.Number == number })
-	if i < 0 {
-		return
-	}
-	for _, ref := range m.moves.open[i].Refs {
+	for _, ref := range m.moves.take(number).Refs {
 		m.locked.Remove(ref.ID)
 		m.remove(ref)
 	}
-	m.moves.open = slices.Delete(m.moves.open, i, i+1)
+}
+
+func (m *Machine) undoMove(number uint64, fx *Effects) {
+	move := m.moves.take(number)
+	for _, ref := range move.Refs {
+		if move.Reason == DeadLetter {
+			m.moves.condemned.Add(ref.ID)
+			continue
+		}
+		m.locked.Remove(ref.ID) // dispatch will find it expired again
+		fx.Freed = append(fx.Freed, ref.ID)
+	}
+}
+
+// take removes an open move and returns it; an empty one if it is over already.
+func (v *moves) take(number uint64) (move OpenMove) {
+	if i := slices.IndexFunc(v.open, func(o OpenMove) bool { return o.Number == number }); i >= 0 {
+		move = v.open[i]
+		v.open = slices.Delete(v.open, i, i+1)
+	}
+	return move
 }

@@ -112,8 +112,8 @@ func (m *Machine) commit(p Prepared, fx *Effects) {
 		fx.Gone = append(fx.Gone, ack.ID)
 	}
 	m.reveal(p.first, p.tags, p.window, fx)
-	if p.count > 0 && fx.Revealed == 0 {
-		fx.Revealed = p.first
+	if p.count > 0 {
+		fx.Revealed = append(fx.Revealed, Span{p.first, p.first + uint64(p.count)})
 	}
 }
 

@@ -158,9 +158,8 @@ func (l *leader) moved(id uint64, reason queue.Reason, at int64) (e envelope.Env
 }
 
 func (l *leader) sendMove(move queue.OpenMove) {
-	finish := func() { l.propose(&queue.Moved{Number: move.Number}, nil) }
 	if len(move.Targets) == 0 {
-		finish()
+		l.endMove(move.Number, false)
 		return
 	}
 	var batch queue.Enqueue
@@ -172,25 +171,37 @@ func (l *leader) sendMove(move queue.OpenMove) {
 		m := e.For(nil, false)
 		m.AddTo(&batch)
 	}
-	left := len(move.Targets)
+	left, homeless := len(move.Targets), true
 	for i, target := range move.Targets {
 		cmd := batch
 		cmd.Origin = queue.Origin{Sender: queue.Sender{Queue: l.id}, Seq: move.Seqs[i], Floor: move.Seqs[i]}
-		l.submitTo(target, &cmd, func(queue.Result, bool) {
+		l.submitTo(target, &cmd, func(_ queue.Result, gone error) {
+			homeless = homeless && errors.Is(gone, fault.ErrQueueDeleted)
 			if left--; left == 0 {
-				finish()
+				l.endMove(move.Number, homeless)
 			}
 		})
 	}
 }
 
+// endMove removes a move's messages, unless every target was deleted under it:
+// then they go to whatever queues the address has next. A queue that is itself
+// being deleted, and may be its own target, takes them along instead.
+func (l *leader) endMove(number uint64, homeless bool) {
+	if !homeless || l.machine.Retired() {
+		l.propose(&queue.Moved{Number: number}, nil)
+		return
+	}
+	l.mover.notBefore = l.now.Add(movePause)
+	l.propose(&queue.Unmoved{Number: number}, nil)
+}
+
 // submitTo sends a command to another queue. then runs, in this term, once that
-// queue has it or is gone.
-func (l *leader) submitTo(target uint64, cmd queue.Command, then func(result queue.Result, gone bool)) {
+// queue has it, or with the reason why it is gone.
+func (l *leader) submitTo(target uint64, cmd queue.Command, then func(result queue.Result, gone error)) {
 	l.host.gateway.Submit(target, cmd, func(result queue.Result, err error) {
-		gone := errors.Is(err, fault.ErrQueueDeleted) || errors.Is(err, gateway.ErrOwnerDown)
-		if err == nil || gone {
-			l.post(func() { then(result, gone) })
+		if err == nil || gateway.Gone(err) {
+			l.post(func() { then(result, err) })
 		}
 	})
 }

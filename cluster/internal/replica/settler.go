@@ -60,8 +60,8 @@ func (l *leader) abandoned(known *map[queue.TxnID]*unsettled, id queue.TxnID, li
 // resolve learns a prepared transaction's fate from its decider. A decider that
 // is gone did not commit, or it would have told this queue first.
 func (l *leader) resolve(p queue.Prepared) {
-	l.submitTo(p.Decider, &queue.Resolve{ID: p.ID}, func(result queue.Result, gone bool) {
-		l.propose(&queue.Finish{ID: p.ID, Commit: !gone && result == queue.OK}, func(queue.Result) {
+	l.submitTo(p.Decider, &queue.Resolve{ID: p.ID}, func(result queue.Result, gone error) {
+		l.propose(&queue.Finish{ID: p.ID, Commit: gone == nil && result == queue.OK}, func(queue.Result) {
 			delete(l.settler.prepared, p.ID) // a late part of it must be resolved anew
 		})
 	})
@@ -71,7 +71,7 @@ func (l *leader) resolve(p queue.Prepared) {
 func (l *leader) passOn(d queue.Decision) {
 	left := len(d.Others)
 	for _, other := range d.Others {
-		l.submitTo(other, &queue.Finish{ID: d.ID, Commit: true}, func(queue.Result, bool) {
+		l.submitTo(other, &queue.Finish{ID: d.ID, Commit: true}, func(queue.Result, error) {
 			if left--; left == 0 {
 				l.propose(&queue.Forget{ID: d.ID}, nil)
 			}
