@@ -177,7 +177,7 @@ func expiry(s *stage) {
 	s.equal("the ttl on delivery", s.connect().consumer(name).takes("absolute-wins lasting")[1].Header().TTL.N, "3600000")
 
 	name = s.queueOf("queue", "zero", ttl(0))
-	s.connect().consumer(name).gets(differs(s, "A `ttl` of 0", "", "zero"))
+	s.connect().consumer(name).gets("")
 }
 
 func expiryByPolicy(s *stage) {

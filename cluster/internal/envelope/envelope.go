@@ -39,9 +39,14 @@ type Envelope struct {
 // Open reads m, which arrived at now, in Unix milliseconds.
 func Open(m *amqp.Message, now int64) Envelope {
 	header := m.Header()
-	e := Envelope{message: m, now: now, Duplicate: hashOf(m.ApplicationProperty(DuplicateID))}
-	if e.Duplicate == (queue.Hash{}) && len(m.DeliveryAnnotations()) > 0 {
+	e := Envelope{message: m, now: now}
+	// A bridge's mark comes first: it may bring back a message whose duplicate id
+	// the queue still remembers.
+	if len(m.DeliveryAnnotations()) > 0 {
 		e.Duplicate = hashOf(m.DeliveryAnnotation(Origin))
+	}
+	if e.Duplicate == (queue.Hash{}) {
+		e.Duplicate = hashOf(m.ApplicationProperty(DuplicateID))
 	}
 	e.Head, e.Tail = m.RewriteHead(nil, amqp.Edit{})
 	e.Meta.Priority = min(header.Priority, queue.Priorities-1)
