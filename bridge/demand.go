@@ -50,7 +50,7 @@ func (q *queueDemand) selectors(demand cluster.Demand, conn *connection) map[str
 		switch {
 		case conn != nil && strings.HasPrefix(c.Client, conn.peerContainer+"/"):
 			// The remote's own bridge: the two would keep each other's demand alive.
-		case selective:
+		case selective && c.Selector != q.match.queueFilter:
 			wanted[c.Selector] = true
 		default:
 			wanted[""] = true
@@ -104,7 +104,7 @@ func (q *queueDemand) retire(selector string) bool {
 // both returns the selector that takes what both take. Either may be empty.
 func both(a, b string) string {
 	switch {
-	case a == "" || a == b:
+	case a == "":
 		return b
 	case b == "":
 		return a

@@ -238,7 +238,7 @@ func (in *intake) giveBack() {
 }
 
 func (in *intake) close() {
-	in.publisher.Close()
+	in.publisher.Withdraw()
 	in.note(func(n *news) {
 		in.closed = true
 		for _, d := range n.deliveries {

@@ -103,7 +103,9 @@ func (l *link) recover(ctx context.Context, conn *connection, err error) {
 	}
 	var due <-chan time.Time
 	l.enter(api.LinkWaiting)
-	if !errors.Is(err, amqp.ErrEnded) { // which is the connection's fault to report
+	if errors.Is(err, amqp.ErrEnded) { // as a rule with the connection, which reports why
+		due = time.After(l.retries.first)
+	} else {
 		l.fault(l.log, err)
 		if delay, more := l.retries.next(); more {
 			due = time.After(delay)

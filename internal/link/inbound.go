@@ -61,7 +61,7 @@ type send struct {
 	address string
 }
 
-// NewInbound returns the handler for a receiver. Accept or Start comes next.
+// NewInbound returns the handler for a receiver. Accept comes next.
 func (s *Scope) NewInbound(cfg InboundConfig) *Inbound {
 	in := &Inbound{scope: s, router: cfg.Router, ended: cfg.Ended}
 	in.publisher = s.cluster.NewPublisher(cfg.Origin, cfg.Fixed, (*confirmer)(in))
@@ -72,15 +72,7 @@ func (s *Scope) NewInbound(cfg InboundConfig) *Inbound {
 func (in *Inbound) Accept(r *amqp.Receiver, reply amqp.Attach) {
 	in.receiver = r
 	r.Accept(reply, in)
-	in.Start(r)
-}
-
-// Start is Accept for a link that we attached: call it when the peer has answered.
-func (in *Inbound) Start(r *amqp.Receiver) {
 	in.mu.Lock()
-	if in.receiver == nil {
-		in.receiver = r
-	}
 	in.started = true
 	in.mu.Unlock()
 	in.grantCredit()

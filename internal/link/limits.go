@@ -6,6 +6,9 @@ const (
 	// taskTimeout bounds one wait for the cluster: an attach, an auto-creation, a
 	// commit, the end of a link. It outlasts several elections in a row.
 	taskTimeout = 30 * time.Second
+	// successionTimeout bounds a bridge's wait for the end of its earlier link. It
+	// outlasts the time that a queue gives a silent node.
+	successionTimeout = 10 * time.Second
 
 	// A sender's window is its credit plus its unconfirmed messages. Credit cannot
 	// be taken back, so it is sized to hold about windowBytes of messages like the

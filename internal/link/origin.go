@@ -13,7 +13,8 @@ const (
 	// ClusterProperty is the property of an open frame in which a Pontoon node
 	// gives its cluster's id.
 	ClusterProperty amqp.Symbol = "pontoon-cluster"
-	// CapOrigins is the capability that a receiver desires to get [Origins].
+	// CapOrigins is the capability that another cluster's bridge desires as a
+	// receiver. It gets [Origins], and takes over from its own earlier link.
 	CapOrigins amqp.Symbol = "pontoon-origins"
 )
 

@@ -15,9 +15,12 @@ type Outbound struct {
 	scope    *Scope
 	consumer *cluster.Consumer
 	sender   atomic.Pointer[amqp.Sender] // nil until the link is attached
-	browse   bool
+	options  cluster.ConsumerOptions
 	ended    Ended
-	origins  Origins // zero unless the peer is a bridge that asked for them
+
+	// These are set if the peer is another cluster's bridge.
+	origins    Origins
+	succession *succession
 
 	presettled bool
 	maxSize    uint64 // the peer's limit on a message, or 0
@@ -25,9 +28,9 @@ type Outbound struct {
 }
 
 // NewOutbound joins a queue's consumers, and returns the handler for a sender.
-// Accept or Start comes next. Ended may be nil. Errors are those of cluster.Consume.
+// Accept comes next. Ended may be nil. Errors are those of cluster.Consume.
 func (s *Scope) NewOutbound(ctx context.Context, queue string, o cluster.ConsumerOptions, ended Ended) (*Outbound, error) {
-	out := &Outbound{scope: s, browse: o.Browse, ended: ended}
+	out := &Outbound{scope: s, options: o, ended: ended}
 	consumer, origins, err := Consume(ctx, s.cluster, queue, o, out.wake)
 	if err != nil {
 		return nil, err
@@ -38,16 +41,15 @@ func (s *Scope) NewOutbound(ctx context.Context, queue string, o cluster.Consume
 
 // Accept answers the peer's attach.
 func (out *Outbound) Accept(s *amqp.Sender, reply amqp.Attach) {
-	s.Accept(reply, out)
-	out.Start(s)
-}
-
-// Start is Accept for a link that we attached: call it when the peer has answered.
-func (out *Outbound) Start(s *amqp.Sender) {
-	out.presettled, out.maxSize = s.Presettled(), s.Remote().MaxMessageSize
-	if !slices.Contains(s.Remote().DesiredCapabilities, CapOrigins) {
+	if out.options.Browse || !slices.Contains(s.Remote().DesiredCapabilities, CapOrigins) {
 		out.origins = Origins{}
 	}
+	if out.origins != (Origins{}) {
+		out.succession = newSuccession(out)
+		defer out.succession.look()
+	}
+	s.Accept(reply, out)
+	out.presettled, out.maxSize = s.Presettled(), s.Remote().MaxMessageSize
 	out.sender.Store(s)
 	out.wake()
 }
@@ -70,6 +72,10 @@ func (out *Outbound) wake() {
 
 // Credit implements amqp.SenderHandler.
 func (out *Outbound) Credit(credit uint32, drain bool) {
+	if out.succession != nil {
+		out.succession.setCredit(int(min(credit, maxCredit)), drain)
+		return
+	}
 	out.consumer.SetCredit(int(min(credit, maxCredit)), drain)
 }
 
@@ -77,7 +83,7 @@ func (out *Outbound) Credit(credit uint32, drain bool) {
 func (out *Outbound) Next() (amqp.Outgoing, bool) {
 	sender := out.sender.Load()
 	if sender == nil {
-		return amqp.Outgoing{}, false // Start wakes the link
+		return amqp.Outgoing{}, false // Accept wakes the link
 	}
 	d, ok := out.consumer.Next()
 	if !ok {
@@ -120,7 +126,7 @@ func (out *Outbound) acknowledge(o amqp.Outcome) {
 	if o.State.Kind != amqp.Accepted {
 		return
 	}
-	if !out.browse {
+	if !out.options.Browse {
 		t.txn.Accept(out.consumer, o.Tag, o.Settled)
 	}
 	if !o.Settled {
@@ -152,7 +158,12 @@ func outcomeOf(s *amqp.State) (cluster.Outcome, bool) {
 func (out *Outbound) Detached(e amqp.Ending, done func()) {
 	out.scope.goDetach(func(ctx context.Context) {
 		defer done()
-		err := out.consumer.Close(ctx, !e.Clean())
+		failed := !e.Clean()
+		if out.succession != nil {
+			out.succession.close()
+			failed = false // no message is to blame for the loss of a bridge
+		}
+		err := out.consumer.Close(ctx, failed)
 		if sender := out.sender.Load(); sender != nil && err != nil && !errors.Is(err, cluster.ErrQueueDeleted) {
 			sender.Conn().Close(Forced(err))
 		}

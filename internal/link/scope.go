@@ -1,8 +1,7 @@
 // Package link owns the pumps between an AMQP link and the cluster. An Inbound
 // publishes what a link brings, and an Outbound feeds a link from a queue. They
-// own credit, outcomes and the wait for the commit at the end of a link, and
-// work in either role: which end attached, and what an address means, is the
-// caller's business.
+// own credit, outcomes and the wait for the commit at the end of a link. What
+// an address means is the caller's business.
 package link
 
 import (
