@@ -43,6 +43,8 @@ func (a *artemisReader) readConnection(e *element) {
 		"sender":   func(e *element) { c.readOlderLink(e, topology.ToQueue) },
 		"receiver": func(e *element) { c.readOlderLink(e, topology.FromQueue) },
 	})
+	reserveNamedQueues(c.bridge.FromQueues, c.bridge.ToQueues)
+	reserveNamedQueues(c.bridge.ToQueues, c.bridge.FromQueues)
 	policies := 0
 	for range c.bridge.Policies() {
 		policies++
@@ -209,6 +211,18 @@ func (c *connectionReader) readOlderLink(e *element, d topology.Direction) {
 		p.OnDemand, p.SendPriority = new(false), new(false)
 	}
 	c.addPolicy(d, p)
+}
+
+// reserveNamedQueues keeps a queue that one older element names from the address
+// patterns of the opposite ones. They have no exclude with which to rule out that loop.
+func reserveNamedQueues(naming, opposite []topology.BridgePolicy) {
+	for _, p := range naming {
+		for i, other := range opposite {
+			if p.ByAddress && other.ByAddress && p.Include[0].Queue != "" && other.Include[0].Queue == "" {
+				opposite[i].Exclude = append(other.Exclude, p.Include[0])
+			}
+		}
+	}
 }
 
 func (c *connectionReader) number(e *element) int {
