@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 
+	goamqp "github.com/Azure/go-amqp"
+
 	"pontoon/internal/api"
 	"pontoon/internal/load"
 )
@@ -37,26 +39,33 @@ func TestDemandToggledUnderLoad(t *testing.T) {
 	local, far := pairWithQueue(t)
 	local.bridge(far.url(), `from-queues: [{name: p, include: [{queue: q}], credits: 50}]`)
 	loading, stop := context.WithCancel(t.Context())
-	producer := load.Producer{Endpoint: far.at("q"), Window: 4}
+	producer := load.Producer{Endpoint: far.at("q"), Window: 4, Edit: showNumber}
 	var producing sync.WaitGroup
 	producing.Go(func() { _, _ = producer.Run(loading) }) // it ends with its context
 	defer producing.Wait()
 	defer stop()
 
-	const toggles, each = 200, 5
-	for i := range toggles {
-		local.expect("q", i*each, each)
+	const toggles = 200
+	session := local.session()
+	for n := range toggles {
+		consumer, err := session.NewReceiver(within(t), "q", &goamqp.ReceiverOptions{Credit: -1})
+		ok(t, err)
+		local.awaitState("p", api.LinkActive)
+		equal(t, "message", take(t, consumer), n)
+		ok(t, consumer.Close(within(t)))
 		local.awaitLink("p", "has no demand", func(l api.BridgeLink) bool { return l.State != api.LinkActive })
 	}
+	eventually(t, "there is more", producer.Done, func(sent int) bool { return sent > toggles })
 	stop()
 	producing.Wait()
-	local.expect("q", toggles*each, max(producer.Done()-toggles*each, 1))
-	l := local.awaitState("p", api.LinkLingering)
-	equal(t, "attaches", l.Attaches, 1)
+	local.expect("q", toggles, producer.Done()-toggles)
+
 	// The local queue would hide a repeat, so count what crossed.
-	q, err := local.api.Queue(within(t), "q")
-	ok(t, err)
-	equal(t, "messages that crossed", l.Messages, q.Enqueued)
+	l := local.awaitLink("p", "has fetched each message once", func(l api.BridgeLink) bool {
+		q, err := far.api.Queue(within(t), "q")
+		return err == nil && l.State == api.LinkLingering && l.Messages == q.Removed
+	})
+	equal(t, "attaches", l.Attaches, 1)
 }
 
 func TestLingerEndsInADetach(t *testing.T) {

@@ -59,6 +59,7 @@ func TestCutConnectionRepeatsNothing(t *testing.T) {
 	local, far := startSite(t), startSite(t)
 	local.queues("in", "out")
 	far.queues("in", "out")
+	far.apply(`policies: [{match: in, max-delivery-attempts: 1}]`)
 	w := newWire(t, far.addr)
 	local.bridge(w.url(), "idle-timeout: 1s, "+bothWays)
 	tr := startTraffic(t, local.broker, far.broker, load.InOrder)
@@ -78,6 +79,8 @@ func failOwner(t *testing.T, fail func(*testcluster.Cluster, *testcluster.Node))
 	first := siteOf(t, c.Nodes()[0])
 	first.queues("in", "out")
 	far.queues("in", "out")
+	const remembered = 1500
+	first.apply(`policies: [{match: in, id-cache-size: %d}]`, remembered)
 	first.bridge(far.url(), bothWays)
 	connected := func(b api.Bridge) bool { return b.State == api.BridgeConnected }
 	owner := c.Node(first.awaitBridge("is connected", connected).Owner)
@@ -92,6 +95,10 @@ func failOwner(t *testing.T, fail func(*testcluster.Cluster, *testcluster.Node))
 	took := time.Since(began)
 	tr.flows()
 
+	// What the old owner could not store must not turn up once its origins are forgotten.
+	for range remembered / 200 {
+		tr.flows()
+	}
 	c.Must(c.Heal(within(t)))
 	c.Must(c.Start(within(t)))
 	tr.flows()

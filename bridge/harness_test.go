@@ -75,11 +75,13 @@ func (b broker) at(address string) load.Endpoint {
 // send sends the messages numbered from first, each with its number as the property n.
 func (b broker) send(address string, first, count int) {
 	b.t.Helper()
-	p := load.Producer{Endpoint: b.at(address), First: first, Count: count, Edit: func(n int, m *amqp.Builder) {
-		m.ApplicationProperties = amqp.Map{{Key: "n", Value: int32(n)}}
-	}}
+	p := load.Producer{Endpoint: b.at(address), First: first, Count: count, Edit: showNumber}
 	_, err := p.Run(within(b.t))
 	ok(b.t, err)
+}
+
+func showNumber(n int, m *amqp.Builder) {
+	m.ApplicationProperties = amqp.Map{{Key: "n", Value: int32(n)}}
 }
 
 // expect receives exactly the messages numbered from first, in order.
@@ -293,16 +295,20 @@ func newWire(t testing.TB, to string) *wire {
 func (w *wire) url() string { return "amqp://" + w.Addr().String() }
 
 func (w *wire) carry(from, to net.Conn) {
-	defer to.Close()
-	_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+	silent := func() bool {
 		w.mu.Lock()
-		silent := w.silent[to]
-		w.mu.Unlock()
-		if silent {
+		defer w.mu.Unlock()
+		return w.silent[to]
+	}
+	_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
+		if silent() {
 			return len(p), nil
 		}
 		return to.Write(p)
 	}), from)
+	if !silent() {
+		to.Close()
+	}
 }
 
 type writerFunc func([]byte) (int, error)
@@ -319,7 +325,8 @@ func (w *wire) cut() {
 	w.socks = nil
 }
 
-// silence makes the present connections lose all that is sent, in both directions.
+// silence makes the present connections lose all that is sent, in both directions,
+// and hides the closing of one end from the other.
 func (w *wire) silence() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

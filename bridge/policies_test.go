@@ -26,22 +26,22 @@ func (r remote) bridge(local *site, policies string) {
 func tryQueuePolicies(t *testing.T, r remote) {
 	local := startSite(t)
 	local.queues("in", "out")
-	r.send(r.prefix+"in", 0, 1500)
-	local.send("out", 0, 1500)
-	r.bridge(local, `from-queues: [{name: fetch, include: [{queue: in}], linger: 1h, PREFIX}], to-queues: [{name: push, include: [{queue: out}], PREFIX}]`)
+	r.send(r.prefix+"in", 0, 300)
+	local.send("out", 0, 300)
+	r.bridge(local, `from-queues: [{name: fetch, include: [{queue: in}], credits: 100, linger: 1h, PREFIX}], to-queues: [{name: push, include: [{queue: out}], PREFIX}]`)
 
-	r.expect(r.prefix+"out", 0, 1500)
+	r.expect(r.prefix+"out", 0, 300)
 	local.holds("out", 0)
 	equal(t, "attaches with no demand", local.awaitState("fetch", api.LinkIdle).Attaches, 0)
 
-	local.expect("in", 0, 1500)
+	local.expect("in", 0, 300)
 	local.awaitState("fetch", api.LinkLingering)
-	r.send(r.prefix+"in", 1500, 10)
-	r.expect(r.prefix+"in", 1500, 5) // a link that lingers has left them at the remote
-	local.expect("in", 1505, 5)
+	r.send(r.prefix+"in", 300, 10)
+	r.expect(r.prefix+"in", 300, 5) // a link that lingers has left them at the remote
+	local.expect("in", 305, 5)
 	fetch := local.awaitState("fetch", api.LinkLingering)
 	equal(t, "attaches", fetch.Attaches, 1)
-	equal(t, "messages fetched", fetch.Messages, 1505)
+	equal(t, "messages fetched", fetch.Messages, 305)
 	equal(t, "faults", cmp.Or(fetch.LastError, local.awaitState("push", api.LinkActive).LastError), "")
 }
 

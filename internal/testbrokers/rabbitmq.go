@@ -174,12 +174,13 @@ func (r *Rabbit) attachManagement(ctx context.Context) {
 	session, err := conn.NewSession(ctx, nil)
 	r.must(err)
 	paired, settled := map[string]any{"paired": true}, amqp.SenderSettleModeSettled.Ptr()
-	r.requests, err = session.NewSender(ctx, address, &amqp.SenderOptions{
-		Name: name, Properties: paired, SourceAddress: address, SettlementMode: settled, RequestedReceiverSettleMode: amqp.ReceiverSettleModeFirst.Ptr(),
-	})
-	r.must(err)
+	// The receiver goes first: its credit follows its attach, and must arrive before a request.
 	r.replies, err = session.NewReceiver(ctx, address, &amqp.ReceiverOptions{
 		Name: name, Properties: paired, TargetAddress: address, RequestedSenderSettleMode: settled, SettlementMode: amqp.ReceiverSettleModeFirst.Ptr(), Credit: 100,
+	})
+	r.must(err)
+	r.requests, err = session.NewSender(ctx, address, &amqp.SenderOptions{
+		Name: name, Properties: paired, SourceAddress: address, SettlementMode: settled, RequestedReceiverSettleMode: amqp.ReceiverSettleModeFirst.Ptr(),
 	})
 	r.must(err)
 }
