@@ -195,6 +195,27 @@ func TestMistakesGiveLineAndCause(t *testing.T) {
 	}
 }
 
+func TestMistakesNeverQuoteAPassword(t *testing.T) {
+	for _, password := range []string{
+		": *hunter2", ": !hunter2", ": !hunter2 x", ": ab,hunter2", ": a,hunter2,hunter2", ":hunter2", ": [hunter2]", ": @hunter2",
+		`: "a${hunter2}"`, `: "${hunter2"`, `: "\hunter2"`,
+	} {
+		for _, owner := range []string{"users:\n- {name: u, password%s }", "bridges:\n- {name: b, user: u, password%s }"} {
+			text := fmt.Sprintf(owner, password)
+			_, err := Read("f", []byte(text), testOptions)
+			if got := fmt.Sprint(err); !strings.HasPrefix(got, "f:2: ") || strings.Contains(got, "unter2") {
+				t.Errorf("%q: got %s, want a refusal with the line and without the password", text, got)
+			}
+		}
+	}
+	if _, err := Read("f", []byte(`<amqp-connection password="a&hunter2"/>`), testOptions); err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v, want a refusal without the password", err)
+	}
+	if _, err := Read("f", []byte(`users: [{name: u, password: "${NO}"}]`), testOptions); !strings.Contains(fmt.Sprint(err), "NO is not set") {
+		t.Errorf("got %v, want the variable's name", err)
+	}
+}
+
 func TestIncludesAreBoundedAndLocal(t *testing.T) {
 	for want, href := range map[string]string{"form a loop": "self.xml", "only local files": "http://127.0.0.1/a.xml", "does not exist": "absent.xml"} {
 		text := `<addresses><xi:include href="` + href + `"/></addresses>`

@@ -18,6 +18,8 @@ import (
 var (
 	lineEnds         = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 	declaredEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*\sencoding\s*=\s*["']([^"']+)["']`)
+	// oneVariable is a value whose variable an error may name, even if it is a secret's.
+	oneVariable = regexp.MustCompile(`^\$\{[\w.-]+\}$`)
 )
 
 // decode returns a file as UTF-8 with plain line ends and no byte-order mark.
@@ -121,6 +123,13 @@ func (r *reader) expand(at Position, value string) string {
 		out.WriteString(before + replacement)
 		value = rest
 	}
+}
+
+// canExpand reports whether expand would succeed.
+func (r *reader) canExpand(value string) bool {
+	trial := reader{Options: r.Options}
+	trial.expand(Position{}, value)
+	return trial.err == nil
 }
 
 func (r *reader) lookUp(reference string) (string, error) {

@@ -114,7 +114,8 @@ func (b *treeBuilder) finish(at Position, err error) {
 	}
 	switch {
 	case strings.Contains(cause, "entity"):
-		cause += "; entities are not expanded, so write the text itself, and & as &amp;"
+		// The decoder quotes what follows the &, which may be the rest of a password.
+		cause = "found an & that starts no standard entity; entities are not expanded, so write the text itself, and & as &amp;"
 	case strings.Contains(cause, "unescaped <"):
 		cause += "; write < as &lt;"
 	}

@@ -42,7 +42,8 @@ func (r *reader) readYAML(name, text string) {
 }
 
 var (
-	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	syntaxError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	// syntaxHints explain the slips that the parser's messages do not.
 	syntaxHints = []struct {
 		slip *regexp.Regexp
@@ -61,6 +62,10 @@ func (y yamlReader) failSyntax(err error, text string) {
 	if m := syntaxError.FindStringSubmatch(cause); m != nil {
 		at.Line, _ = strconv.Atoi(m[1])
 		cause = m[2]
+	}
+	if m := unknownAnchor.FindStringSubmatch(cause); m != nil { // the name may be a password
+		before, _, _ := strings.Cut(text, "*"+m[1])
+		at.Line, cause = 1+strings.Count(before, "\n"), "an alias has no anchor; put a value that starts with * in quotes"
 	}
 	for _, h := range syntaxHints {
 		if span := h.slip.FindStringIndex(text); span != nil {
@@ -103,6 +108,9 @@ func (y yamlReader) entries(n *yaml.Node, depth int) []yamlEntry {
 			for _, source := range items(value) {
 				merged = append(merged, y.entries(source, depth+1)...)
 			}
+		case n.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == "":
+			// Not quoted, since it may be the rest of a password that holds a comma.
+			y.fail(y.at(key), "the key at column %d has no value; put a space after a colon, and a value with a comma in quotes", key.Column)
 		case seen[name]:
 			y.fail(y.at(key), "the key %s is given twice; keep one", name)
 		default:
@@ -201,10 +209,14 @@ func (y yamlReader) readScalar(n *yaml.Node, owner reflect.Value, key topology.K
 	case !y.count(at):
 	case n.Kind != yaml.ScalarNode:
 		y.fail(at, "%s takes a single value", key.Name)
+	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!"):
+		y.fail(at, "%s starts with !, which YAML takes for a tag; put the value in quotes", key.Name)
 	case isNull(n):
 		y.fail(at, `%s has no value; write "" for an empty one, and put a value that starts with # in quotes`, key.Name)
 	case n.Style == 0 && (strings.HasPrefix(n.Value, "“") || strings.HasPrefix(n.Value, "‘")):
 		y.fail(at, `%s is in curly quotes, which YAML takes as part of the value; use " instead`, key.Name)
+	case key.Name == "password" && !oneVariable.MatchString(n.Value) && !y.canExpand(n.Value):
+		y.fail(at, "password holds a ${ that starts no variable that is set; set it, or write $${ to mean those characters")
 	default:
 		y.setKey(at, owner, key, y.expand(at, n.Value))
 	}
