@@ -81,7 +81,7 @@ func (a *applier) applyRules(current, doc Rules) error {
 		a.Rules = &merged
 	}
 	a.virtual = merged.AllVirtualTopics()
-	return merged.Validate()
+	return blameChange(merged.Validate(), a.Differences)
 }
 
 // withKnownPasswords gives a bridge the password that it has for the same user,

@@ -115,6 +115,49 @@ func TestConflictsWithTheClusterAreRefused(t *testing.T) {
 	}
 }
 
+func TestLoopIsBlamedOnTheLineThatClosesIt(t *testing.T) {
+	s := apply(t, shop(t), `composites: [{queue: c, to: [{queue: d}]}, {queue: d, to: [{queue: a}]}]`, topology.ApplyOptions{},
+		"add composite queue c {to: [queue d]}", "add composite queue d {to: [queue a]}")
+	for _, closing := range []string{"{queue: b, to: [{queue: c}]}", "{queue: a, to: [{queue: c}]}"} {
+		for _, bystander := range []string{"a", "b", "c", "d"} {
+			file, err := topofile.Read("f", []byte("composites:\n- "+closing+"\n- {queue: z, to: [{queue: "+bystander+"}]}"), topofile.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, err = topology.Apply(s, file.Topology, topology.ApplyOptions{})
+			if err == nil {
+				t.Fatalf("%s is accepted", closing)
+			}
+			if got := file.Locate(err).Error(); !strings.HasPrefix(got, "f:2: ") || !strings.Contains(got, "loop") {
+				t.Errorf("%s, and z forwarding to %s: %s", closing, bystander, got)
+			}
+		}
+	}
+}
+
+func TestPruningByAnExportKeepsABridgesPassword(t *testing.T) {
+	const bridge = `bridges: [{name: old, urls: ["amqp://%s@127.0.0.1:1"], from-queues: [{name: all, include: [{queue: "#"}]}]}]`
+	prune := func(s topology.State, yaml string) topology.State {
+		t.Helper()
+		changes, err := topology.Apply(s, read(t, yaml), topology.ApplyOptions{Prune: true})
+		if err != nil || strings.Contains(fmt.Sprint(changes.Differences), "hunter2") {
+			t.Fatalf("got %v, %v", changes.Differences, err)
+		}
+		return s.With(changes)
+	}
+	s := prune(topology.State{}, fmt.Sprintf(bridge, "ann:hunter2"))
+	exported := string(topofile.WriteYAML(topology.Topology{Rules: topology.Rules{Bridges: []topology.Bridge{s.Rules.Bridges[0].WithoutSecrets()}}}))
+	if strings.Contains(exported, "hunter2") {
+		t.Errorf("the export shows the password:\n%s", exported)
+	}
+	if s = prune(s, exported); s.Rules.Bridges[0].Password != "hunter2" {
+		t.Error("pruning by the export has dropped the password")
+	}
+	if s = prune(s, fmt.Sprintf(bridge, "bob")); s.Rules.Bridges[0].Password != "" {
+		t.Error("another user has inherited the password")
+	}
+}
+
 func TestConsumerQueueStaysWhereItIs(t *testing.T) {
 	const name = "Consumer.A.VirtualTopic.T"
 	s := topology.State{Queues: []topology.Queue{{Name: name, Address: name, RoutingType: topology.Anycast, Durable: true, AutoCreated: true}}}

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ type forwarding struct {
 	patterns []*Composite
 	sends    map[Endpoint]int // how many further sends one to this endpoint becomes
 	path     []Endpoint
+	via      []Ref // via[i] is the composite that forwards to path[i]
 }
 
 // checkForwarding refuses composites that form a loop, or that multiply a
@@ -26,7 +28,7 @@ func checkForwarding(composites []Composite) error {
 			f.exact[name] = append(f.exact[name], c)
 		}
 	}
-	for i := range slices.Backward(composites) { // newest first, to blame a loop on the document that closes it
+	for i := range slices.Backward(composites) { // newest first, as the likeliest to be at fault
 		if _, err := f.follow(&composites[i]); err != nil {
 			return err
 		}
@@ -37,9 +39,10 @@ func checkForwarding(composites []Composite) error {
 // follow returns how many sends a message becomes once c has it.
 func (f *forwarding) follow(c *Composite) (int, error) {
 	total := 0
+	f.via = append(f.via, c.Ref())
 	for _, to := range c.To {
 		if i := slices.Index(f.path, to.Endpoint); i >= 0 {
-			return 0, blame(c.Ref(), loopError(append(f.path[i:], to.Endpoint)))
+			return 0, blame(c.Ref(), &loopError{append(f.path[i:], to.Endpoint), f.via[i+1:]})
 		}
 		further, err := f.send(to.Endpoint)
 		if err != nil {
@@ -49,6 +52,7 @@ func (f *forwarding) follow(c *Composite) (int, error) {
 			return 0, blame(c.Ref(), fmt.Errorf("it turns one message into more than %d sends; fan out with a multicast address instead", maxForwards))
 		}
 	}
+	f.via = f.via[:len(f.via)-1]
 	return total, nil
 }
 
@@ -72,14 +76,33 @@ func (f *forwarding) send(to Endpoint) (int, error) {
 	return total, nil
 }
 
-func loopError(loop []Endpoint) error {
-	names := make([]string, len(loop))
-	for i, e := range loop {
+// loopError is a way that leads back to its start, with the composites that make it.
+type loopError struct {
+	stops      []Endpoint
+	composites []Ref
+}
+
+func (l *loopError) Error() string {
+	names := make([]string, len(l.stops))
+	for i, e := range l.stops {
 		names[i] = e.String()
 	}
 	remedy := "remove one of those targets"
-	if len(loop) == 2 {
+	if len(l.stops) == 2 {
 		remedy = "remove that target, and set forward-only to false if it should keep a copy"
 	}
-	return fmt.Errorf("messages would go round a loop (%s); %s", strings.Join(names, " -> "), remedy)
+	return fmt.Sprintf("messages would go round a loop (%s); %s", strings.Join(names, " -> "), remedy)
+}
+
+// blameChange moves the blame for a loop to the change that closes it, which
+// has a line in the document. Other errors are returned as they are.
+func blameChange(err error, changes []Difference) error {
+	if loop, ok := errors.AsType[*loopError](err); ok {
+		for _, change := range slices.Backward(changes) {
+			if slices.Contains(loop.composites, change.Ref) {
+				return blame(change.Ref, loop)
+			}
+		}
+	}
+	return err
 }
