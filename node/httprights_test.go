@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	goamqp "github.com/Azure/go-amqp"
 )
 
 // ask makes a request, given as "METHOD PATH [BODY]", as a user.
@@ -94,4 +96,18 @@ func TestRightsHoldOverHTTP(t *testing.T) {
 	ok(t, n.cluster().DeleteUser(within(t), "root"))
 	status, _ := ask(t, n, "root", "GET"+v1+"cluster")
 	equal(t, "status for a deleted user", status, http.StatusUnauthorized)
+}
+
+func TestHTTPIsNoWayIntoAnothersDynamicQueue(t *testing.T) {
+	n := lockedCluster(t, 1)[0]
+	grant(t, n, "asker", "questions", "", "")
+	grant(t, n, "wide", "#", "#", "")
+	logIn(t, n, "wide").sender("loot").send("1")
+	replies := "/api/v1/queues/" + logIn(t, n, "asker").receiverWith("", goamqp.ReceiverOptions{DynamicAddress: true}).Address()
+	for _, line := range []string{"GET " + replies + "/messages", "POST " + replies + `/move {"to":"loot"}`, "POST " + replies + "/retry {}"} {
+		status, _ := ask(t, n, "wide", line)
+		equal(t, line, status, http.StatusForbidden)
+	}
+	status, _ := ask(t, n, DefaultAdminUser, "GET "+replies+"/messages")
+	equal(t, "an administrator's peek", status, http.StatusOK)
 }

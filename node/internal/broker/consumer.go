@@ -254,7 +254,7 @@ func (con *consumer) resolveAddress(ctx context.Context, t *routing.Table, from 
 		return err
 	}
 	if q.Address != from.Address || q.RoutingType != topology.Anycast {
-		return amqp.Errorf(amqp.CondNotFound, "address %s has no anycast queue, and a %s queue has that name; to consume from it, attach to %s::%s",
+		return amqp.Errorf(amqp.CondNotFound, "address %s has no anycast queue, and its name is taken by another %s queue; to consume from it, attach to %s::%s",
 			from.Address, q.RoutingType, q.Address, q.Name)
 	}
 	con.compete(q.Queue)

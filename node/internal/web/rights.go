@@ -74,6 +74,9 @@ func (r *request) allowQueue(right auth.Right, name string) error {
 		return err
 	}
 	q, _ := v.Queue(name)
+	if q.Temporary && right == auth.Consume && observer(r) != nil {
+		return refuse(http.StatusForbidden, "queue %q is temporary, so only its own client and administrators may read it", name)
+	}
 	topic, _ := v.Table().ConsumerQueue(name)
 	q.Name, q.Address = name, cmp.Or(q.Address, topic, name)
 	return forbid(caller(r.Request).AllowQueue(right, v.Table().Rules(), q.Queue))
