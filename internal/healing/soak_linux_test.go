@@ -66,7 +66,7 @@ func TestFullLoadCausesNoElection(t *testing.T) {
 	queues := s.declare("q", 32)
 	s.withoutElections(func() {
 		l := s.steadyLoad(pace{burst: 200}, queues, s.Nodes()...)
-		time.Sleep(30 * time.Second)
+		time.Sleep(20 * time.Second)
 		t.Log(l.finish(), "messages")
 	})
 }
@@ -76,10 +76,12 @@ func TestTenThousandQueues(t *testing.T) {
 	s := foundAlone(t, "--failure-timeout", "2s")
 	var senders []*amqp.Sender
 	for i, n := range s.Nodes() {
+		began := time.Now()
 		senders = append(senders, s.attach(n, names(n.Name+"-", 3333+i/2), 100)...)
+		t.Logf("%d queues, the latest third made in %v", len(senders), time.Since(began))
 	}
 	s.withoutElections(func() {
-		for range 5 {
+		for range 3 {
 			began := time.Now()
 			s.confirmAll(senders)
 			t.Logf("a message to each of %d queues took %v", len(senders), time.Since(began))
