@@ -21,24 +21,18 @@ func foundAlone(t testing.TB, args ...string) *site {
 	return s
 }
 
-// attach opens a sender to each queue, which makes it if need be, with that many
-// attaches under way.
-func (s *site) attach(through *node, queues []string, atOnce int) []*amqp.Sender {
+// attach opens a sender to each queue, which makes it if need be. A node takes a
+// connection's attaches in turn, so only more connections make them concurrent.
+func (s *site) attach(through *node, queues []string, connections int) []*amqp.Sender {
 	s.t.Helper()
-	const linksPerSession = 100
-	conn, session := s.Dial(through)
 	senders, ctx := make([]*amqp.Sender, len(queues)), s.ctx()
 	var attaches errgroup.Group
-	attaches.SetLimit(atOnce)
-	for i, queue := range queues {
-		if i > 0 && i%linksPerSession == 0 {
-			var err error
-			session, err = conn.NewSession(ctx, nil)
-			s.Must(err)
-		}
-		session := session
+	for first := range connections {
+		_, session := s.Dial(through)
 		attaches.Go(func() (err error) {
-			senders[i], err = session.NewSender(ctx, queue, nil)
+			for i := first; i < len(queues) && err == nil; i += connections {
+				senders[i], err = session.NewSender(ctx, queues[i], nil)
+			}
 			return err
 		})
 	}
