@@ -1,0 +1,14 @@
+package amqp
+
+import "testing"
+
+// go-amqp may top up a link's credit after it has sent that link's detach.
+func TestFlowAfterItsDetachLeavesTheSessionAlone(t *testing.T) {
+	bubble(t, "the detach is answered", func(t *testing.T) {
+		s, server := beginScript(t, Config{})
+		s.attachConsumer(server, 10, 1)
+		s.send(&detach{closed: true}, &flow{incomingWindow: 10, handle: Some(0), linkCredit: Some(5)})
+		equal(t, "detach", expect[*detach](s), &detach{closed: true})
+		s.expectSilence()
+	})
+}
