@@ -59,6 +59,8 @@ func Parse(urls []string, o Options) ([]Broker, error) {
 			b.login = amqp.SASLTypePlain(u.User.Username(), password)
 		} else if o.Password != "" {
 			b.login = amqp.SASLTypePlain(o.User, o.Password)
+		} else if u.Scheme == "amqps" && o.TLS != nil && len(o.TLS.Certificates) > 0 {
+			b.login = amqp.SASLTypeExternal("")
 		}
 		brokers[i] = b
 	}
