@@ -61,6 +61,9 @@ func (c cluster) status(queue string) (q api.Queue) {
 func (c cluster) waitUntilHolds(queue string, messages int) {
 	c.t.Helper()
 	testcluster.Eventually(c.t, func() error {
+		if c.t.Failed() {
+			c.t.FailNow() // the consumer may be what failed
+		}
 		if q := c.status(queue); q.Messages() != messages {
 			return fmt.Errorf("want %d messages in %+v", messages, q)
 		}

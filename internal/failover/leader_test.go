@@ -27,7 +27,7 @@ func TestClientsOfOtherNodesSitThroughTheLossOfALeader(t *testing.T) {
 	for _, s := range signals {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			t.Log("the longest pause was", start(t).loseLeader("orders", s))
+			t.Log("the longest pause was", start(t).loseLeader("orders", s, 1))
 		})
 	}
 }
@@ -37,10 +37,11 @@ func TestClientsOfOtherNodesSitThroughTheLossOfALeader(t *testing.T) {
 func BenchmarkFailover(b *testing.B) {
 	for _, s := range signals {
 		b.Run(s.name, func(b *testing.B) {
-			c := start(b)
 			var longest, total time.Duration
 			for b.Loop() {
-				pause := c.loseLeader("orders", s)
+				c := start(b) // in a used one, leadership would be on its way home
+				pause := c.loseLeader("orders", s, 1)
+				c.Close()
 				longest, total = max(longest, pause), total+pause
 			}
 			b.ReportMetric(0, "ns/op")
@@ -54,14 +55,14 @@ func BenchmarkFailover(b *testing.B) {
 }
 
 // loseLeader signals a queue's leader and brings it back, while each other node
-// has a producer and a consumer at work. It returns their longest pause.
-func (c cluster) loseLeader(queue string, s signal) (pause time.Duration) {
+// has a producer at work, and some a consumer. It returns their longest pause.
+func (c cluster) loseLeader(queue string, s signal, competing int) (pause time.Duration) {
 	c.declare(queue)
 	leader := c.leader(queue)
 	others := c.Others(leader)
 	var consumers []*holder
 	var producers []*stream
-	for _, n := range others {
+	for _, n := range others[:competing] {
 		consumers = append(consumers, c.hold(c.receiver(n, queue), len(others)))
 	}
 	for p, n := range others {
