@@ -254,6 +254,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	}
 }
 
+// YAML that is no topology is fenced as yml.
 func TestExamplesInTheDocsLoad(t *testing.T) {
 	pages, _ := filepath.Glob(filepath.Join(fixtures, "../../docs/*.md")) // the pattern is sound
 	options, count := Options{LookupEnv: func(name string) (string, bool) { return "set", true }}, 0
