@@ -11,10 +11,12 @@ import (
 
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
-	pump "pontoon/internal/link"
 	"pontoon/internal/topology"
 	"pontoon/routing"
 )
+
+// duplicateID is the application property by which a producer marks a resend.
+const duplicateID = "_AMQ_DUPL_ID"
 
 // An intake stores what a receiver fetches, in order, and accepts each message
 // once the cluster has it. It never rejects one: what finds no room waits here,
@@ -28,7 +30,6 @@ type intake struct {
 	publisher *cluster.Publisher
 	to        routing.Destination
 	hop       hop
-	window    pump.Window
 
 	mu     sync.Mutex
 	news   news
@@ -128,8 +129,26 @@ func (in *intake) work() (arrived int, drained bool, err error) {
 			in.waiting[0], in.waiting = nil, in.waiting[1:]
 		}
 	}
+	if err == nil && in.hoards() {
+		err = errNoRoom
+	}
 	in.inFlight.Store(int64(in.unsettled()))
 	return len(n.deliveries), n.drained, err
+}
+
+// hoards reports whether so much waits for room that it should go back to the
+// remote. It was asked for before its size was known, and would use up the budget
+// that the connection's other links need.
+func (in *intake) hoards() bool {
+	remoteKeeps := !in.presettle && (in.direction == topology.FromQueue || in.durable)
+	if !in.full || !remoteKeeps || len(in.waiting) <= in.sizes.Size() {
+		return false
+	}
+	bytes := 0
+	for _, a := range in.waiting {
+		bytes += len(a.Payload)
+	}
+	return bytes > maxWaitingBytes
 }
 
 func (in *intake) takeNews() (news, error) {
@@ -141,7 +160,7 @@ func (in *intake) takeNews() (news, error) {
 
 	for _, d := range n.deliveries {
 		in.count++
-		in.window.Observe(len(d.Payload))
+		in.sizes.Observe(len(d.Payload))
 		in.waiting = append(in.waiting, &arrival{Delivery: d, number: in.count})
 	}
 	// A send to a queue that is gone is confirmed too.
@@ -197,15 +216,27 @@ func (in *intake) publish(a *arrival) error {
 		in.settle(a, amqp.Accepted)
 		return nil
 	}
-	// Another broker may hand on an origin that was meant for it, and that is not this delivery's.
-	if origin := a.message.DeliveryAnnotation(cluster.OriginAnnotation); in.conn.isPontoon && !origin.IsNull() {
-		edit.DeliveryAnnotations = amqp.Map{field(cluster.OriginAnnotation, origin)}
-	}
+	edit.DeliveryAnnotations = in.originOf(&a.message)
 	if err := a.message.Parse(a.message.Rewrite(edit)); err != nil {
 		return fmt.Errorf("the remote sent a message with malformed annotations: %w", err)
 	}
 	in.storing[a.number] = a
 	in.publisher.Publish(&a.message, in.to, nil, a.number)
+	return nil
+}
+
+// originOf returns the annotation by which the local queues know a repeat of m, if any.
+func (in *intake) originOf(m *amqp.Message) amqp.Map {
+	// Another broker may hand on an origin that was meant for it, and that is not this delivery's.
+	if origin := m.DeliveryAnnotation(cluster.OriginAnnotation); in.conn.isPontoon && !origin.IsNull() {
+		return amqp.Map{field(cluster.OriginAnnotation, origin)}
+	}
+	// A message with a route may be coming back to a queue that still remembers its
+	// duplicate id. Only one with the same route as well is a repeat.
+	route, _ := m.Annotation(routeAnnotation).Text()
+	if id := m.ApplicationProperty(duplicateID); route != "" && !id.IsNull() {
+		return amqp.Map{field(cluster.OriginAnnotation, append([]byte(route), id...))}
+	}
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
 	"pontoon/internal/api"
+	pump "pontoon/internal/link"
 )
 
 // A link joins one local queue or address to one remote address. It lasts
@@ -23,6 +24,7 @@ type link struct {
 	watch          *cluster.QueueWatch // of a from-queue link
 	retire         func() bool         // if set, ends the link once it is idle
 	retries        backoff
+	sizes          pump.Window // of the messages fetched; the next attachment starts from it
 
 	demand atomic.Bool
 	bell   bell // rings for all that the link's goroutine has to look at

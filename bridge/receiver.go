@@ -174,7 +174,7 @@ func (r *receiver) grantCredit() {
 		return
 	}
 	r.enter(api.LinkActive)
-	limit := r.intake.window.Size()
+	limit := r.sizes.Size()
 	window := min(r.credits, limit)
 	switch outstanding := r.owed + unsettled; {
 	case r.pull > 0:
