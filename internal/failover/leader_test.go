@@ -27,7 +27,7 @@ func TestClientsOfOtherNodesSitThroughTheLossOfALeader(t *testing.T) {
 	for _, s := range signals {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			t.Log("the longest pause was", start(t).loseLeader("orders", s, 1))
+			t.Log("the longest pause was", start(t).loseLeader("orders", s, 2))
 		})
 	}
 }

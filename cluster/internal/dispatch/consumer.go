@@ -37,6 +37,8 @@ type Consumer struct {
 	held      idset.Set
 	refused   idset.Set
 	groups    int
+	// floors are the ids that it had reached under earlier leaders.
+	floors [queue.Priorities]uint64
 	// reserved holds messages of this consumer's groups that its lane has passed.
 	reserved *[queue.Priorities]idset.Set
 }
@@ -65,7 +67,8 @@ type Claim struct {
 	Groups  []uint64
 	Refused []uint64
 	Served  bool                     // it has had a message: on an exclusive queue, it is the one
-	Cursors [queue.Priorities]uint64 // where a browser goes on
+	Cursors [queue.Priorities]uint64 // above every id that it has had
+	Flow    Flow
 }
 
 // Claimed is a held message and the delivery count that it came with.
@@ -122,12 +125,14 @@ func (d *Dispatcher) release(c *Consumer, ids *idset.Set) {
 }
 
 func (d *Dispatcher) honour(c *Consumer, claim *Claim) {
+	c.flow = claim.Flow
 	if c.Looking {
 		for p, cursor := range claim.Cursors {
 			c.lane.levels[p] = level{cursor: cursor}
 		}
 		return
 	}
+	c.floors = claim.Cursors
 	for _, held := range claim.Held {
 		// A higher count in the log means that this claim's failure was committed,
 		// and that the message may be with someone else by now.

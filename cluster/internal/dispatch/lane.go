@@ -126,7 +126,8 @@ func (d *Dispatcher) peek(c *Consumer, priority uint8) (candidate, bool) {
 }
 
 // pass marks the candidate that peek returned as considered.
-func (c *Consumer) pass(m candidate) {
+func (d *Dispatcher) pass(c *Consumer, m candidate) {
+	d.round.passed++
 	level := &c.lane.levels[m.meta.Priority]
 	if len(level.ahead) > 0 && level.ahead[0].id == m.id {
 		level.ahead = level.ahead[1:]

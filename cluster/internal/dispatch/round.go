@@ -22,6 +22,8 @@ type round struct {
 	stride   uint64
 	bytes    int
 	reserved bool // a message was set aside for a consumer that may have had its turn
+	yielded  bool // a consumer left a message to another
+	passed   int  // messages taken or passed over
 	turns    []*Consumer
 }
 
@@ -31,7 +33,7 @@ type search uint8
 const (
 	found search = iota
 	exhausted
-	postponed // by the watermark, or for lack of work
+	postponed // by the watermark, for lack of work, or to let another go first
 )
 
 // Dispatch hands out messages to the consumers that have credit. now is in Unix
@@ -46,8 +48,8 @@ func (d *Dispatcher) Dispatch(now int64) Round {
 		r.stride += min(c.credit(), maxStride)
 	}
 	r.stride = min(max(2*r.stride, minStride), maxStride)
-	for again := true; again && d.err == nil; again = r.reserved {
-		r.reserved = false
+	for again := true; again && d.err == nil; again = r.reserved || r.yielded && r.passed > 0 {
+		r.reserved, r.yielded, r.passed = false, false, 0
 		for rest := d.consumers; len(rest) > 0; {
 			n := 1
 			for n < len(rest) && rest[n].Priority == rest[0].Priority {
@@ -131,8 +133,12 @@ func (d *Dispatcher) nextOf(c *Consumer, priority uint8) search {
 		}
 		c.work--
 		if !d.eligible(c, m) {
-			c.pass(m)
+			d.pass(c, m)
 			continue
+		}
+		if m.id < c.floors[priority] && d.inOrderForAnother(c, m) {
+			d.round.yielded = true
+			return postponed
 		}
 		var body []byte
 		if _, body, d.err = d.store.Read(m.id); d.err != nil {
@@ -141,18 +147,29 @@ func (d *Dispatcher) nextOf(c *Consumer, priority uint8) search {
 		if c.Match != nil {
 			c.work -= bodyWork + len(body)>>10
 			if !c.Match(m.meta, body) {
-				c.pass(m)
+				d.pass(c, m)
 				continue
 			}
 		}
 		if !c.Looking && !d.underWatermark(m) {
 			break
 		}
-		c.pass(m)
+		d.pass(c, m)
 		d.deliver(c, m, body)
 		return found
 	}
 	return postponed
+}
+
+// inOrderForAnother reports whether a rival of c could take the message without a
+// step back. Such a message was on its way to that rival when a leader was lost.
+func (d *Dispatcher) inOrderForAnother(c *Consumer, m candidate) bool {
+	if d.Rules.Exclusive || d.groups.owner(d.groupOf(c, m.meta)) == c {
+		return false
+	}
+	return slices.ContainsFunc(d.consumers, func(other *Consumer) bool {
+		return other.lane == c.lane && other.floors[m.meta.Priority] <= m.id && other.hasRoom()
+	})
 }
 
 // eligible reports whether c may have the message, its selector aside.

@@ -289,7 +289,8 @@ func (c *Consumer) end(cause error, after *afterwards) {
 	delete(c.ch.consumers, c.spec.Consumer)
 	if cause != nil {
 		c.err.Store(&cause)
-		if len(c.settlements) > 0 && !errors.Is(cause, fault.ErrQueueDeleted) {
+		// An outcome for what it holds may be on its way, and will be ignored.
+		if len(c.settlements)+len(c.held) > 0 && !errors.Is(cause, fault.ErrQueueDeleted) {
 			c.leave(fmt.Errorf("%w: %w", fault.ErrOutcomeUnknown, cause))
 		}
 		if c.attached && c.closing == notClosing {

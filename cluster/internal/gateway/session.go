@@ -30,6 +30,12 @@ func (c *Consumer) claim() wire.ConsumerClaim {
 	}
 	slices.SortFunc(claim.Held, dispatch.Claimed.Compare)
 	c.unsent, c.got, c.granted = len(c.settlements), dispatch.Flow{}, dispatch.Flow{}
+	// The leader should know everyone's credit before it deals again. But what this
+	// consumer gives back comes in the next Update, and must not be overtaken.
+	if !slices.ContainsFunc(c.settlements, func(s settlement) bool { return s.Outcome != wire.Accepted }) {
+		c.granted = c.flow()
+	}
+	claim.Flow = c.granted
 	return wire.ConsumerClaim{Attach: c.spec, Claim: claim}
 }
 

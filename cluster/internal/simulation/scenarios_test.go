@@ -39,6 +39,11 @@ func TestOtherNodesClientsNoticeNothing(t *testing.T) {
 	inStorms(t, stream(true), 2)
 }
 
+func TestCompetingConsumersSeeNoStepBack(t *testing.T) {
+	atEveryStep(t, competition, 2)
+	inStorms(t, competition, 2)
+}
+
 func TestRepeatsAreMarked(t *testing.T) {
 	atEveryStep(t, stream(false), 0, 1)
 	inStorms(t, stream(false), everyNode...)
@@ -187,6 +192,28 @@ func stream(quiet bool) scenario {
 			}
 		}
 	}
+}
+
+// competition has a consumer on each of the nodes that do not fail.
+func competition(w *world) func() {
+	q := w.declare(topology.Queue{Name: "q"}, 2)
+	w.open()
+	for i := range 2 {
+		var last uint64
+		w.client(i, func(n *node) error {
+			return receive(n, q, 10, func(c *gateway.Consumer, d dispatch.Delivery) error {
+				if d.ID <= last || d.Count > 0 {
+					w.t.Errorf("message %d came after %d, with delivery count %d", d.ID, last, d.Count)
+				}
+				last = d.ID
+				c.Settle(d.ID, wire.Accepted)
+				return nil
+			})
+		})
+	}
+	w.settle()
+	w.client(0, func(n *node) error { return send(n, "q", nil, slices.Repeat([]amqp.Builder{text("m")}, 8)...) })
+	return func() { w.expect(q) }
 }
 
 func text(s string) amqp.Builder { return amqp.Builder{Value: s} }

@@ -181,6 +181,7 @@ func (f *Claims) append(b []byte) []byte {
 		b = numbers(binenc.AppendCount(b, len(c.Groups)), c.Groups...)
 		b = numbers(binenc.AppendCount(b, len(c.Refused)), c.Refused...)
 		b = numbers(binenc.AppendBool(b, c.Served), c.Cursors[:]...)
+		b = numbers(b, c.Flow.Messages, c.Flow.Bytes, c.Flow.Drain)
 	}
 	return b
 }
@@ -195,6 +196,7 @@ func readClaim(r *binenc.Reader) (c ConsumerClaim) {
 	for p := range c.Cursors {
 		c.Cursors[p] = r.Uvarint()
 	}
+	c.Flow = readFlow(r)
 	return c
 }
 
@@ -209,11 +211,12 @@ func (f *Update) append(b []byte) []byte {
 	return b
 }
 
+func readFlow(r *binenc.Reader) dispatch.Flow {
+	return dispatch.Flow{Messages: r.Uvarint(), Bytes: r.Uvarint(), Drain: r.Uvarint()}
+}
+
 func readUpdate(r *binenc.Reader) *Update {
-	f := &Update{
-		Consumer: r.Uvarint(), Flow: dispatch.Flow{Messages: r.Uvarint(), Bytes: r.Uvarint(), Drain: r.Uvarint()},
-		Through: r.Uvarint(),
-	}
+	f := &Update{Consumer: r.Uvarint(), Flow: readFlow(r), Through: r.Uvarint()}
 	if n := r.Count(); n > 0 {
 		f.Settlements = make([]Settlement, n)
 	}

@@ -16,6 +16,7 @@ var (
 		&Hello{Epoch: 1, Status: Status{Full: true}}, &Goodbye{}, &Status{Consumed: true},
 		&Claims{Consumers: []ConsumerClaim{{attach, dispatch.Claim{
 			Held: []dispatch.Claimed{{ID: 1, Count: 2}}, Groups: []uint64{3}, Refused: []uint64{4}, Served: true, Cursors: [queue.Priorities]uint64{9: 5},
+			Flow: dispatch.Flow{Messages: 6, Bytes: 7, Drain: 8},
 		}}}},
 		&Submit{Ticket: 1, Entry: []byte("entry")}, &Done{Ticket: 1, Result: queue.NotHeld},
 		&attach, &Attached{Consumer: 4, Refusal: BadSelector},
