@@ -238,6 +238,34 @@ func TestDamagedNodeHealsFromItsPeers(t *testing.T) {
 	})
 }
 
+// A copy that is one start behind counts up to a boot that the cluster knows. If
+// it were let in, queues would take its sends for repeats, and accept and drop them.
+func TestOldCopyOfADataDirectoryIsRebuilt(t *testing.T) {
+	for _, missed := range []int{1, 2} {
+		t.Run(fmt.Sprint(missed, " starts behind"), func(t *testing.T) {
+			t.Parallel()
+			const victim, each = 2, 10
+			c := newStorageCluster(t, 3, nil)
+			dir, old := c.configs[victim].DataDir, filepath.Join(t.TempDir(), "old")
+			c.send(victim, backlogQueue, 0, each)
+			ok(t, c.nodes[victim].Close())
+			ok(t, os.CopyFS(old, os.DirFS(dir)))
+			for i := 1; i <= missed; i++ {
+				ok(t, c.start(victim))
+				ok(t, c.nodes[victim].WaitReady(within(t)))
+				c.send(victim, backlogQueue, i*each, each)
+				ok(t, c.nodes[victim].Close())
+			}
+			ok(t, errors.Join(os.RemoveAll(dir), os.Rename(old, dir), c.start(victim)))
+
+			c.awaitLog(victim, "its files are set aside", "it is an old copy")
+			ok(t, c.nodes[victim].WaitReady(within(t)))
+			c.send(victim, backlogQueue, (missed+1)*each, each)
+			c.receive(0, backlogQueue, 0, (missed+2)*each)
+		})
+	}
+}
+
 func TestDamagedLoneNodeStopsAndSaysWhatToDo(t *testing.T) {
 	eachDamage(t, func(t *testing.T, kind string, running bool, harm func(string) string) {
 		c := newStorageCluster(t, 1, nil)

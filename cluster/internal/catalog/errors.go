@@ -23,12 +23,13 @@ var (
 	ErrRefused          = errors.New("refused")
 	ErrRemoved          = errors.New("this node was removed from the cluster, or replaced by another of its name; " +
 		"to add it again, start it with an empty data directory")
+	ErrOldCopy = errors.New("it is an old copy, and this node has run since it was made")
 )
 
 // reasons gives each error its number between nodes. Only append to it.
 var reasons = []error{
 	ErrInvalid, ErrBadFilter, ErrAddressExists, ErrNoAddress, ErrAddressInUse, ErrRoutingType,
-	ErrRoutingTypeInUse, ErrQueueExists, ErrNoMember, ErrRefused, ErrRemoved, fault.ErrNotFound,
+	ErrRoutingTypeInUse, ErrQueueExists, ErrNoMember, ErrRefused, ErrRemoved, fault.ErrNotFound, ErrOldCopy,
 }
 
 // A Refusal is an error from [Request.Plan] in a form that can cross the network.

@@ -41,6 +41,9 @@ type Join struct {
 	Addr     string `json:"addr"`
 	AMQPAddr string `json:"amqp_addr,omitempty"`
 	Version  int    `json:"version"`
+	// Nonce is drawn at each start. It tells a resend from a copy of the data
+	// directory that has counted up to the same boot.
+	Nonce uint64 `json:"nonce"`
 }
 
 func (j *Join) plan(s *State, c Conditions, r *Request) (change Change, err error) {
@@ -48,11 +51,11 @@ func (j *Join) plan(s *State, c Conditions, r *Request) (change Change, err erro
 	switch known, namesake := s.Member(r.From), s.MemberByName(j.Name); {
 	case s.Removed(r.From):
 		return Change{}, ErrRemoved
-	case known != nil && known.Boot == r.Boot:
+	case known != nil && known.Boot == r.Boot && known.Nonce == j.Nonce:
 		return Change{}, nil
-	case known != nil && known.Boot > r.Boot:
-		return Change{}, fmt.Errorf("%w: this data directory is an old copy (boot %d, but the cluster has seen boot %d); "+
-			"start the node with an empty one", ErrRefused, r.Boot, known.Boot)
+	case known != nil && known.Boot >= r.Boot:
+		// It has forgotten votes and entries, and queues would drop its sends as repeats.
+		return Change{}, fmt.Errorf("%w (this is its boot %d, and the cluster has already seen boot %d)", ErrOldCopy, r.Boot, known.Boot)
 	case known != nil:
 		m = *known
 	case namesake != nil && c[namesake.ID] != Absent:
@@ -63,7 +66,7 @@ func (j *Join) plan(s *State, c Conditions, r *Request) (change Change, err erro
 	case len(s.members) >= maxMembers:
 		return Change{}, fmt.Errorf("%w: the cluster has its maximum of %d members", ErrRefused, maxMembers)
 	}
-	m.Boot, m.Addr, m.AMQPAddr, m.Version = r.Boot, j.Addr, j.AMQPAddr, j.Version
+	m.Boot, m.Nonce, m.Addr, m.AMQPAddr, m.Version = r.Boot, j.Nonce, j.Addr, j.AMQPAddr, j.Version
 	change.Members = []Member{m}
 	s.dropOwned(&change, m.ID)
 	return change, nil

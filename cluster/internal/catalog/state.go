@@ -49,6 +49,8 @@ type Member struct {
 	Boot     uint64  `json:"boot,omitempty"`
 	Addr     string  `json:"addr,omitempty"`
 	AMQPAddr string  `json:"amqp_addr,omitempty"`
+	// Nonce is that of the [Join] that began this boot.
+	Nonce uint64 `json:"nonce,omitempty"`
 	// Version is the newest command version that the member can apply.
 	Version int `json:"version,omitempty"`
 	// Voter members elect the catalog's leader and grant the routing lease.

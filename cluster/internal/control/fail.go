@@ -2,9 +2,18 @@ package control
 
 import (
 	"errors"
+	"fmt"
 
 	"pontoon/raftlog"
 )
+
+// condemn notes damage for the next start, and returns the error that ends this one.
+func (p *Plane) condemn(damage *raftlog.DamageError) error {
+	if err := p.dir.Condemn(damage); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrRejoin, damage)
+}
 
 // Fail ends the node for a fault of the data plane. It does not block.
 func (p *Plane) Fail(err error) {

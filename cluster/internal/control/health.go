@@ -74,10 +74,7 @@ func (p *Plane) watchHealth() {
 	})
 	for changed := p.changed.next(); ; changed = p.changed.next() {
 		if damage := p.damage.Load(); damage != nil && p.Err() == nil {
-			if err := p.dir.Condemn(damage); err != nil {
-				p.fail(err)
-			}
-			p.fail(fmt.Errorf("%w: %w", ErrRejoin, damage))
+			p.fail(p.condemn(damage))
 		}
 		if p.dir.Journal.Stalled() > max(stallLimit, p.cfg.FailureTimeout) {
 			lastStall = time.Now()

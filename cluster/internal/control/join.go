@@ -8,10 +8,13 @@ import (
 	"pontoon/cluster/internal/catalog"
 	"pontoon/cluster/internal/datadir"
 	"pontoon/cluster/internal/peer"
+	"pontoon/raftlog"
 )
 
 func (p *Plane) joinRequest() *catalog.Request {
-	return p.stamp(catalog.Request{Join: &catalog.Join{Name: p.name, Addr: p.Addr(), AMQPAddr: p.cfg.AdvertiseAMQP, Version: catalog.Version}})
+	return p.stamp(catalog.Request{Join: &catalog.Join{
+		Name: p.name, Addr: p.Addr(), AMQPAddr: p.cfg.AdvertiseAMQP, Version: catalog.Version, Nonce: p.nonce,
+	}})
 }
 
 // join has the catalog admit this node, or note its new boot, and waits for that
@@ -27,6 +30,9 @@ func (p *Plane) join() error {
 			return p.awaitIndex(p.ctx, index)
 		case errors.Is(err, catalog.ErrRemoved):
 			return err
+		case errors.Is(err, catalog.ErrOldCopy):
+			// Merely to stop would not do: each restart counts a boot, and one would pass.
+			return p.condemn(&raftlog.DamageError{File: p.cfg.DataDir, Reason: err.Error()})
 		}
 		p.health.waitFor(fmt.Errorf("admission was %w", err))
 		if !pause(p.ctx, slowRetry, nil) {

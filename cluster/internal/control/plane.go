@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,6 +75,8 @@ type Plane struct {
 	log  *slog.Logger
 	self peer.ID
 	name string
+	// nonce tells this start from every other, whatever the disk says.
+	nonce uint64
 
 	dir    *datadir.Dir
 	mesh   *peer.Mesh
@@ -109,7 +112,7 @@ type Plane struct {
 
 // New opens the data directory and the port. Nothing runs until Start.
 func New(cfg Config) (*Plane, error) {
-	p := &Plane{cfg: cfg, log: cfg.Logger, forwards: make(chan struct{}, maxForwards)}
+	p := &Plane{cfg: cfg, log: cfg.Logger, nonce: rand.Uint64(), forwards: make(chan struct{}, maxForwards)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.failed, p.fail = context.WithCancelCause(context.Background())
 	p.state.Store(catalog.Empty())
