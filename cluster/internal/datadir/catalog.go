@@ -351,7 +351,7 @@ func (s *CatalogStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 		return nil, nil, err
 	}
 	if latest.Meta == nil || latest.Meta.ID != id {
-		return nil, nil, fmt.Errorf("catalog snapshot %s has been replaced", id)
+		return nil, nil, fmt.Errorf("open catalog snapshot %s: %w", id, raftlog.ErrStaleSnapshot)
 	}
 	return latest.Meta, io.NopCloser(bytes.NewReader(latest.Data)), nil
 }

@@ -262,7 +262,7 @@ func (g *Group) Snapshot(ctx context.Context) error {
 	switch {
 	case g.ctx.Err() != nil:
 		return ErrStopped
-	case err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot):
+	case err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) || overtaken(err):
 		return nil
 	}
 	return fmt.Errorf("snapshot group %d: %w", g.id, err)

@@ -5,8 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/raft"
+
+	"pontoon/raftlog"
 )
 
 // This file holds everything that depends on how hashicorp/raft v1.7.3 behaves
@@ -188,6 +191,12 @@ func (s *voteStore) Set(key, value []byte) error {
 
 // missingKey reports whether a stable store's error only says that it lacks a key.
 func missingKey(err error) bool { return err != nil && err.Error() == "not found" }
+
+// overtaken reports whether a snapshot failed only because the leader's newer
+// one was installed meanwhile. The library keeps just the text of the cause.
+func overtaken(err error) bool {
+	return strings.Contains(err.Error(), raftlog.ErrStaleSnapshot.Error())
+}
 
 // configurationEntry returns an entry that makes the given replicas the voters.
 func configurationEntry(index, term uint64, voters []Replica) *raft.Log {

@@ -237,8 +237,16 @@ func (s *store) writeStable(write func() error) error {
 
 func (s *store) List() ([]*raft.SnapshotMeta, error) { return s.Snapshots.List() }
 
+// Open gives the latest snapshot if the one asked for has just been replaced.
+// The library sends whichever it gets; after an error it would leave a follower
+// behind until the next write.
 func (s *store) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	meta, r, err := s.Snapshots.Open(id)
+	if errors.Is(err, raftlog.ErrStaleSnapshot) {
+		if latest, _ := s.List(); len(latest) > 0 && latest[0].ID != id {
+			return s.Open(latest[0].ID)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
