@@ -15,7 +15,8 @@ import (
 
 func TestShortDrill(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "drill.html")
-	r := asJSON[drill.Report](shell{t: t}, "drill", "--faults", "2", "--kinds", "kill,partition", "--seed", "1", "--rate", "200", "--report", page)
+	r := asJSON[drill.Report](shell{t: t}, "drill", "--faults", "2", "--kinds", "kill,partition", "--seed", "1", "--rate", "200", "--report", page,
+		"--failure-timeout", "2s") // other tests starve these nodes
 	if !r.Passed || len(r.Faults) != 2 || r.Total.Accepted == 0 || r.Verified != len(r.Queues) {
 		t.Errorf("passed = %v with %+v, %+v and %d queues verified", r.Passed, r.Faults, r.Total, r.Verified)
 	}

@@ -19,6 +19,7 @@ import (
 type drillFlags struct {
 	drill.Config
 	nodes            int
+	failureTimeout   time.Duration
 	url, api, report string
 	login            *login
 }
@@ -48,6 +49,7 @@ Ctrl-C ends a drill early, with a verdict.`,
 	f.StringSliceVar(&d.Kinds, "kinds", drill.FaultKinds(), "the `kinds` of fault")
 	f.StringSliceVar(&d.Workloads, "workloads", drill.Workloads(), "the `patterns` of traffic; with --url, "+strings.Join(drill.PlainWorkloads(), ",")+" unless given")
 	f.IntVar(&d.nodes, "nodes", 3, "the size of the throwaway cluster")
+	f.DurationVar(&d.failureTimeout, "failure-timeout", 0, "give its nodes this --failure-timeout, on a busy machine (default: that of serve)")
 	f.IntVar(&d.Rate, "rate", 1000, "messages sent per second, in all")
 	f.IntVar(&d.Size, "size", 256, "the `bytes` in each message body")
 	f.StringVar(&d.Prefix, "prefix", "drill", "the `text` that the drill's addresses are named after")
@@ -56,7 +58,7 @@ Ctrl-C ends a drill early, with a verdict.`,
 	f.StringVar(&d.url, "url", "", "load the cluster at these AMQP `URLs`, and inject no faults")
 	f.StringVar(&d.api, "api", "", "with --url, compare replicas at the end through these HTTP `URLs`")
 	d.login = addLogin(cmd)
-	for _, faultFlag := range []string{"faults", "seed", "kinds", "nodes"} {
+	for _, faultFlag := range []string{"faults", "seed", "kinds", "nodes", "failure-timeout"} {
 		cmd.MarkFlagsMutuallyExclusive("url", faultFlag)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -80,6 +82,8 @@ func (a *app) runDrill(ctx context.Context, d *drillFlags) error {
 		return usageError{err}
 	case d.nodes < 3 || d.nodes > 9:
 		return misuse("--nodes must be from 3 to 9")
+	case d.failureTimeout < 0:
+		return misuse("--failure-timeout cannot be negative")
 	case d.Size > maxBodyBytes:
 		return misuse("--size must be at most %d", maxBodyBytes)
 	case d.api != "" && d.url == "":
@@ -119,7 +123,9 @@ func (a *app) drillLocal(ctx context.Context, d *drillFlags) (*drill.Report, err
 	}
 	a.note("Starting %d nodes. The seed is %d; --seed %[2]d repeats these faults.", d.nodes, d.Seed)
 	var report *drill.Report
-	c, err := startLocal(ctx, localcluster.Config{Dir: dir, Nodes: d.nodes, AllowFaults: true})
+	c, err := startLocal(ctx, localcluster.Config{
+		Dir: dir, Nodes: d.nodes, AllowFaults: true, Args: []string{"--failure-timeout", d.failureTimeout.String()},
+	})
 	if err == nil {
 		report, err = drill.Break(ctx, d.Config, c)
 		c.Close()
