@@ -26,7 +26,7 @@ func everyType() (messages [][]byte) {
 		amqp.Value{0x70, 0, 0, 0, 0}, amqp.Value{0xb1, 0, 0, 0, 1, 'x'}, // wider than need be
 	}
 	compound := []any{
-		amqp.List{}, amqp.List(simple), amqp.Map{{Key: amqp.Symbol("z"), Value: int32(1)}, {Key: uint64(7), Value: amqp.List{"a"}}},
+		amqp.List{}, simple, amqp.Map{{Key: amqp.Symbol("z"), Value: int32(1)}, {Key: uint64(7), Value: amqp.List{"a"}}},
 		amqp.Array{Kind: amqp.KindInt, Items: []any{int32(1), int32(2)}}, amqp.Array{Kind: amqp.KindList, Items: []any{amqp.List{"a"}}},
 		amqp.Described{Descriptor: amqp.Symbol("example:type"), Value: "v"},
 	}

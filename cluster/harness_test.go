@@ -93,25 +93,13 @@ func (h *harness) start(i int) *Cluster {
 	return c
 }
 
-// stop ends node i in good order, and kill without a word.
-func (h *harness) stop(i int) { h.end(i, (*Cluster).Close) }
-func (h *harness) kill(i int) { h.end(i, (*Cluster).Abort) }
-
-func (h *harness) end(i int, how func(*Cluster) error) {
+// kill ends node i without a word.
+func (h *harness) kill(i int) {
 	if c := h.nodes[i]; c != nil {
 		h.nodes[i] = nil
-		if err := how(c); err != nil && c.Err() == nil {
+		if err := c.Abort(); err != nil && c.Err() == nil {
 			h.t.Errorf("end node %d: %v", i, err)
 		}
-	}
-}
-
-// wipe kills node i and deletes its data directory.
-func (h *harness) wipe(i int) {
-	h.t.Helper()
-	h.kill(i)
-	if err := os.RemoveAll(h.dataDir(i)); err != nil {
-		h.t.Fatal(err)
 	}
 }
 

@@ -43,7 +43,7 @@ func peakMemory(n *testcluster.Node) string {
 
 // frame encodes a performative by hand, as no client would send most of these.
 func frame(channel uint16, code uint64, payload []byte, fields ...any) []byte {
-	body := append(amqp.Append(nil, amqp.Described{Descriptor: code, Value: amqp.List(fields)}), payload...)
+	body := append(amqp.Append(nil, amqp.Described{Descriptor: code, Value: fields}), payload...)
 	return rawFrame(channel, body)
 }
 

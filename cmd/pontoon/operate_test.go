@@ -64,7 +64,7 @@ func TestApplyAndExport(t *testing.T) {
 	mustHave(t, sh.ok("apply", smaller, "--prune", "--yes"), "remove")
 	sh.fails(1, "no queue", "queue", "show", "audit")
 
-	sh.fails(1, "bad.yaml:2", "apply", writeFile(t, "bad.yaml", "addresses:\n  - nmae: x\n"))
+	sh.fails(1, "bad.yaml:2", "apply", writeFile(t, "bad.yaml", "addresses:\n  - label: x\n"))
 	xml := writeFile(t, "broker.xml", `<configuration><core><journal-type>NIO</journal-type>
 		<addresses><address name="jobs"><anycast><queue name="jobs"/></anycast></address></addresses></core></configuration>`)
 	mustHave(t, sh.ok("apply", xml), "journal-type", "jobs")

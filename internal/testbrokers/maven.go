@@ -97,7 +97,7 @@ func cached(kind string, inputs []string, build func(out string) error) (string,
 	return dir, os.Rename(draft, dir)
 }
 
-func lock(path string) (unlock func() error, err error) {
+func lock(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func lock(path string) (unlock func() error, err error) {
 		file.Close()
 		return nil, err
 	}
-	return file.Close, nil
+	return func() { file.Close() }, nil
 }
 
 func run(program string, args ...string) error {

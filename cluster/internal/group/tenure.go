@@ -83,7 +83,7 @@ func (t *tenure) run() {
 		g.resign(t.term)
 		g.machine.settle()
 		g.review()
-		g.becomeFollower(g.ctx, t.term)
+		_ = g.becomeFollower(g.ctx, t.term) // fails only if the group has stopped
 	})
 	t.feed()
 	<-woundUp

@@ -103,7 +103,7 @@ func transactionQueues(w *world) (in uint64, check func()) {
 func forward(n *node, c *gateway.Consumer, d dispatch.Delivery) *gateway.Txn {
 	txn := n.gateway.Begin()
 	txn.Accept(c, d.ID, true)
-	send(n, "out", txn, text(textOf(d.Body))) // a failure shows in the commit
+	_ = send(n, "out", txn, text(textOf(d.Body))) // a failure shows in the commit
 	return txn
 }
 

@@ -79,10 +79,10 @@ func (cs *containers) answer(question []byte) []byte {
 	if len(question) < 8 {
 		return nil
 	}
-	ticket, id := binary.BigEndian.Uint64(question), string(question[8:])
+	ticket, id := binary.BigEndian.Uint64(question), question[8:]
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	for c := range cs.claims[id] {
+	for c := range cs.claims[string(id)] {
 		switch {
 		case c.beaten || c.ticket == ticket || c.alive.Err() != nil:
 		case c.ticket < ticket:

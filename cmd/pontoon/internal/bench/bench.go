@@ -43,7 +43,7 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--window must be from 1 to %d", maxWindow)
 	case !(c.Rate >= 0) || c.Warmup < 0 || c.Duration <= 0:
 		return errors.New("--duration must be positive, and --rate and --warmup not negative")
-	case c.Queues > 1 && !(strings.Contains(c.Producers.Address, "{q}") && strings.Contains(c.Consumers.Address, "{q}")):
+	case c.Queues > 1 && (!strings.Contains(c.Producers.Address, "{q}") || !strings.Contains(c.Consumers.Address, "{q}")):
 		return errors.New("with several --queues, --to and --from must hold {q}")
 	}
 	return nil
