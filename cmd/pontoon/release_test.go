@@ -41,8 +41,7 @@ func TestInstallFromAClone(t *testing.T) {
 func TestRelease(t *testing.T) {
 	const version = "v1.2.3-test"
 	out, script := t.TempDir(), filepath.Join(repository, "scripts", "release")
-	foreign := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
-	release := exec.Command(script, version, "linux/"+runtime.GOARCH, "darwin/"+foreign)
+	release := exec.Command(script, append([]string{version, "linux/" + runtime.GOARCH}, foreignPlatforms...)...)
 	release.Env = append(os.Environ(), "OUT="+out)
 	output(t, release)
 	if said, err := exec.Command(script, "1.2").CombinedOutput(); err == nil || !strings.Contains(string(said), "such as v1.2.0") {
@@ -51,13 +50,15 @@ func TestRelease(t *testing.T) {
 
 	verify := exec.Command("sha256sum", "--check", "SHA256SUMS")
 	verify.Dir = out
-	mustEqual(t, strings.Count(output(t, verify), ": OK\n"), 2)
-	mac, err := macho.Open(filepath.Join(out, "pontoon-"+version+"-darwin-"+foreign))
-	if err != nil {
-		t.Fatal(err)
+	mustEqual(t, strings.Count(output(t, verify), ": OK\n"), 1+len(foreignPlatforms))
+	for _, platform := range foreignPlatforms {
+		mac, err := macho.Open(filepath.Join(out, "pontoon-"+version+"-"+strings.ReplaceAll(platform, "/", "-")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer mac.Close()
+		mustEqual(t, strings.ToLower(mac.Cpu.String()), "cpu"+filepath.Base(platform))
 	}
-	defer mac.Close()
-	mustEqual(t, strings.ToLower(mac.Cpu.String()), "cpu"+foreign)
 
 	binary := filepath.Join(out, "pontoon-"+version+"-linux-"+runtime.GOARCH)
 	linux, err := elf.Open(binary)

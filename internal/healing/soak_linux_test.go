@@ -62,7 +62,7 @@ func (s *site) withoutElections(work func()) {
 }
 
 func TestFullLoadCausesNoElection(t *testing.T) {
-	s := foundAlone(t)
+	s := foundAlone(t, "--failure-timeout", "500ms")
 	queues := s.declare("q", 32)
 	s.withoutElections(func() {
 		l := s.steadyLoad(pace{burst: 200}, queues, s.Nodes()...)

@@ -57,6 +57,9 @@ func New(t testing.TB, cfg Config) *Cluster {
 		cfg.Nodes = 3
 	}
 	cfg.AllowFaults = true
+	if _, measuring := t.(*testing.B); !measuring { // other packages' tests starve these nodes; a flag overrides it
+		cfg.Env = append([]string{"PONTOON_FAILURE_TIMEOUT=1s"}, cfg.Env...)
+	}
 	local, err := localcluster.New(cfg)
 	if err != nil {
 		t.Fatal(err)
