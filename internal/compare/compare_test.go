@@ -82,9 +82,12 @@ func (s samples) coldStart(b *testing.B, start func(*testing.B) *cluster) *clust
 
 func measureLoad(b *testing.B, c *cluster, s samples) {
 	one, many, fan, single := c.command(oneQueue), c.command(manyQueues), c.command(fanOut), c.command(oneAtATime)
-	for range 3 { // compilers that work at run time need this
-		generate(b, one)
+	for began := time.Now(); time.Since(began) < c.warmFor; {
+		for _, command := range [][]string{one, many, fan, single} {
+			generate(b, command)
+		}
 	}
+	generate(b, one)
 	for range *rounds {
 		before := cpuTime(b, c.pids)
 		r := generate(b, one)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"pontoon/internal/testbrokers"
 	"pontoon/internal/testcluster"
@@ -34,6 +35,8 @@ var peers = []peer{
 // A cluster is a peer at work.
 type cluster struct {
 	pids []int
+	// warmFor is how long it takes every workload before one counts.
+	warmFor time.Duration
 	// create makes queues one after another, and has a message to the last confirmed.
 	create func(prefix string, count int)
 	// command declares what a workload needs, and returns its load generator.
@@ -169,9 +172,11 @@ func artemis(b *testing.B) func(*testing.B) *cluster {
   <addresses><address name="fan"><multicast>%s</multicast></address></addresses>`, syncTime(b).Nanoseconds(), &subscribers)}
 	return func(b *testing.B) *cluster {
 		primary, backup := testbrokers.ArtemisPair(b, config)
-		return amqpCluster(b, []int{primary.Pid(), backup.Pid()}, [2]string{primary.URL(), primary.URL()}, byAttaching, func(workload) (string, string) {
+		c := amqpCluster(b, []int{primary.Pid(), backup.Pid()}, [2]string{primary.URL(), primary.URL()}, byAttaching, func(workload) (string, string) {
 			return "fan", "fan::fan{c}"
 		})
+		c.warmFor = 90 * time.Second // its compiler shares two cores with the load
+		return c
 	}
 }
 

@@ -1,0 +1,5 @@
+//go:build interop && soak
+
+package main
+
+var foreignPlatforms = []string{"darwin/arm64"}

@@ -1,0 +1,6 @@
+//go:build interop && !soak
+
+package main
+
+// Another platform means compiling everything again.
+var foreignPlatforms []string
