@@ -50,7 +50,7 @@ func TestFullQueueOfLargeMessagesStallsNoOtherLink(t *testing.T) {
 	local.queues("full", "out")
 	local.apply(`policies: [{match: full, max-size: 1KiB, when-full: fail}]`)
 	ok(t, second((&load.Producer{Endpoint: local.at("full"), Count: 1, Size: 2 << 10}).Run(within(t))))
-	eventually(t, "the queue refuses messages", func() error {
+	_ = eventually(t, "the queue refuses messages", func() error {
 		return second((&load.Producer{Endpoint: local.at("full"), Count: 1}).Run(within(t)))
 	}, func(err error) bool { return err != nil })
 

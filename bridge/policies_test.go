@@ -135,7 +135,7 @@ func TestOutboxFollowsItsPolicy(t *testing.T) {
 	local.holds(outbox, 0)
 
 	ok(t, second(local.tryApply(api.ApplyOptions{Prune: true}, "{}")))
-	eventually(t, "the outbox is deleted", func() error { return second(local.api.Queue(within(t), outbox)) }, func(err error) bool { return err != nil })
+	_ = eventually(t, "the outbox is deleted", func() error { return second(local.api.Queue(within(t), outbox)) }, func(err error) bool { return err != nil })
 }
 
 func second[T any](_ T, err error) error { return err }

@@ -62,9 +62,6 @@ func (w *WAL) manifestDamage() *format.DamageError {
 }
 
 func (w *WAL) writeManifest(extents []extent) error {
-	if damage := w.manifestDamage(); damage != nil {
-		w.cfg.Logger.Warn("rewriting the journal's manifest", "cause", damage)
-	}
 	b := binenc.AppendCount(format.Header(manifestMagic), len(extents))
 	for _, e := range extents {
 		for _, v := range []uint64{e.number, e.salt, uint64(e.size), uint64(e.end)} {
@@ -80,6 +77,10 @@ func (w *WAL) writeManifest(extents []extent) error {
 	}
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
+	}
+	// Only now, or damage done during the sync would be replaced unreported.
+	if damage := w.manifestDamage(); damage != nil {
+		w.cfg.Logger.Warn("rewriting the journal's manifest", "cause", damage)
 	}
 	if err := w.cfg.FS.Rename(w.path(manifestDraft), w.path(manifestName)); err != nil {
 		return err
