@@ -39,6 +39,7 @@ func (s shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(testcluster.Context(s.t), binary, args...)
 	// Port 0 takes no connections, so a forgotten flag cannot reach a developer's own broker.
 	cmd.Env = slices.Concat([]string{"PONTOON_URL=amqp://127.0.0.1:0", "PONTOON_API=http://127.0.0.1:0", "TMPDIR=" + s.t.TempDir()}, s.env)
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0") // or each command waits a second under the race detector
 	cmd.Dir = s.t.TempDir()
 	return cmd
 }
