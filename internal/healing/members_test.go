@@ -197,7 +197,9 @@ func TestRecoveredSurvivorGrowsAgainAndRefusesThePast(t *testing.T) {
 	recovery := []string{"node", "recover", "--data-dir", a.DataDir}
 	s.refused(recovery, "are lost", "node2, node3", "--yes")
 	s.run(append(recovery, "--yes"), "cluster of one")
-	s.start(a, b, c)
+	s.start(a, b) // not c yet: an empty node enters the first cluster that it meets
+	s.Must(b.WaitReady(s.ctx()))
+	s.start(c)
 	s.awaitUnready(c, "waiting for a majority of the cluster "+id)
 	s.eventually(func() error {
 		if log := c.LogTail(); !strings.Contains(log, "cluster") || !strings.Contains(log, "refused") {
