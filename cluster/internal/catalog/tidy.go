@@ -23,7 +23,9 @@ func Tidy(s *State, c Conditions, balance bool) (change Change, done bool) {
 		t.each(t.spreadReplicas)
 	}
 	if balance && t.changed == nil && !moving {
-		t.each(t.spreadHomes)
+		if t.each(t.spreadHomes); t.changed == nil {
+			t.relayHomes()
+		}
 	}
 	return Change{Queues: t.changed}, t.changed == nil && !moving
 }
@@ -40,13 +42,17 @@ func (t *tidier) each(step func(*Queue) (Placement, bool)) {
 			continue
 		}
 		if placement, changed := step(old); changed {
-			count(t.load, &old.Placement, -1)
-			count(t.load, &placement, +1)
-			q := *old
-			q.Placement = placement
-			t.changed = append(t.changed, q)
+			t.set(old, placement)
 		}
 	}
+}
+
+func (t *tidier) set(old *Queue, placement Placement) {
+	count(t.load, &old.Placement, -1)
+	count(t.load, &placement, +1)
+	q := *old
+	q.Placement = placement
+	t.changed = append(t.changed, q)
 }
 
 // canFinish reports whether a move has a live majority at both ends. One that
@@ -120,6 +126,38 @@ func (t *tidier) spreadHomes(q *Queue) (Placement, bool) {
 	return t.rehome(q, func(to peer.ID) bool {
 		return t.rank(q.Home) == welcome && t.load[q.Home].Homes > t.load[to].Homes+1
 	})
+}
+
+// relayHomes relieves a busy node none of whose queues has a replica on an idle
+// one. It passes a queue to a third node, which passes another on, and so forth.
+func (t *tidier) relayHomes() {
+	passable := map[[2]peer.ID]*Queue{} // by its home and another node that could lead it
+	for q := range t.s.Queues() {
+		for _, r := range q.Replicas {
+			passable[[2]peer.ID{q.Home, r.Node}] = q
+		}
+	}
+	nodes := slices.DeleteFunc(slices.Clone(t.staying), func(id peer.ID) bool { return t.rank(id) != welcome })
+	for _, busy := range nodes {
+		giver := map[peer.ID]peer.ID{busy: busy}
+		for reached := []peer.ID{busy}; len(reached) > 0; reached = reached[1:] {
+			from := reached[0]
+			if t.load[busy].Homes > t.load[from].Homes+1 {
+				for to := from; to != busy; to = giver[to] {
+					q := passable[[2]peer.ID{giver[to], to}]
+					placement := q.Placement
+					placement.Home = to
+					t.set(q, placement)
+				}
+				return
+			}
+			for _, to := range nodes {
+				if giver[to] == "" && passable[[2]peer.ID{from, to}] != nil {
+					giver[to], reached = from, append(reached, to)
+				}
+			}
+		}
+	}
 }
 
 // TidyMembers returns the next change to the members: one vote given or taken,
