@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"pontoon/internal/amqp"
+	"pontoon/internal/sock"
 	"pontoon/node/internal/auth"
 	"pontoon/node/internal/broker"
 )
@@ -30,7 +31,7 @@ func listen(cfg Config, secure *certificates) (*listeners, error) {
 	if err != nil {
 		return nil, errors.Join(err, amqp.Close())
 	}
-	if secure != nil {
+	if amqp = (sock.Listener{Listener: amqp}); secure != nil {
 		amqp, http = tls.NewListener(amqp, secure.listening(&secure.amqp)), tls.NewListener(http, secure.listening(&secure.http))
 	}
 	return &listeners{amqp, http}, nil
@@ -59,14 +60,14 @@ func (n *Node) serveAMQP() {
 	served, refused := &seats{limit: int64(n.cfg.connectionLimit())}, &seats{limit: maxRefusals}
 	full := amqp.Errorf(amqp.CondResourceLimitExceeded,
 		"node %s has reached its limit of %d connections (--max-connections); connect to another node", n.name, served.limit)
-	serve := func(sock net.Conn, seat *seats, refusal *amqp.Error) {
+	serve := func(client net.Conn, seat *seats, refusal *amqp.Error) {
 		clients.Go(func() {
 			defer seat.leave()
-			n.serveClient(sock, refusal)
+			n.serveClient(client, refusal)
 		})
 	}
 	for {
-		sock, err := n.listeners.amqp.Accept()
+		client, err := n.listeners.amqp.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -74,24 +75,24 @@ func (n *Node) serveAMQP() {
 			n.log.Warn("cannot accept a client", "cause", err)
 			time.Sleep(acceptPause)
 		case served.take():
-			serve(sock, served, nil)
+			serve(client, served, nil)
 		case refused.take():
-			serve(sock, refused, full)
+			serve(client, refused, full)
 		default:
-			_ = sock.Close()
+			_ = client.Close()
 		}
 	}
 }
 
-func (n *Node) serveClient(sock net.Conn, refusal *amqp.Error) {
-	stream, err := amqpStream(n.ctx, sock, !n.auth.Open())
+func (n *Node) serveClient(client net.Conn, refusal *amqp.Error) {
+	stream, err := amqpStream(n.ctx, client, !n.auth.Open())
 	if err != nil {
-		n.log.Log(n.ctx, greetingLevel(err), "dropped a client before its AMQP header", "client", sock.RemoteAddr().String(), "cause", err)
-		_ = sock.Close()
+		n.log.Log(n.ctx, greetingLevel(err), "dropped a client before its AMQP header", "client", client.RemoteAddr().String(), "cause", err)
+		_ = client.Close()
 		return
 	}
 	arrival := broker.Arrival{Scheme: n.cfg.scheme("amqp"), Refusal: refusal}
-	if secure, ok := sock.(*tls.Conn); ok {
+	if secure, ok := client.(*tls.Conn); ok {
 		arrival.CertifiedName = auth.CertifiedName(new(secure.ConnectionState()))
 	}
 	if ws, ok := stream.(*webSocketConn); ok {

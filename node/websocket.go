@@ -13,37 +13,28 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"pontoon/internal/sock"
 )
 
 // amqpStream returns the AMQP bytes of a new client: the socket's own, or those
 // inside the WebSocket that it asks for. Whatever does not start like an HTTP
 // GET is left to the AMQP engine, which knows how to refuse other protocols.
-func amqpStream(ctx context.Context, sock net.Conn, anyOrigin bool) (net.Conn, error) {
-	defer context.AfterFunc(ctx, func() { _ = sock.Close() })()
-	_ = sock.SetDeadline(time.Now().Add(greetingTimeout)) // fails only on a closed socket, as the read then does
-	defer func() { _ = sock.SetDeadline(time.Time{}) }()
+func amqpStream(ctx context.Context, socket net.Conn, anyOrigin bool) (net.Conn, error) {
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	_ = socket.SetDeadline(time.Now().Add(greetingTimeout)) // fails only on a closed socket, as the read then does
+	defer func() { _ = socket.SetDeadline(time.Time{}) }()
 
 	first := make([]byte, 1)
-	if _, err := io.ReadFull(sock, first); err != nil {
+	if _, err := io.ReadFull(socket, first); err != nil {
 		return nil, err
 	}
-	stream := &unreadConn{Conn: sock, unread: first}
+	stream := &unreadConn{Conn: socket, unread: first}
 	if first[0] == 'G' {
 		return acceptWebSocket(stream, anyOrigin)
 	}
-	if tcp, ok := sock.(*net.TCPConn); ok {
-		return unreadTCPConn{tcp, stream}, nil
-	}
 	return stream, nil
 }
-
-// unreadTCPConn keeps the gathering writes that net.Buffers makes only on a TCPConn.
-type unreadTCPConn struct {
-	*net.TCPConn
-	in io.Reader
-}
-
-func (c unreadTCPConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // unreadConn is a connection with some bytes put back.
 type unreadConn struct {
@@ -60,14 +51,25 @@ func (c *unreadConn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func acceptWebSocket(sock net.Conn, anyOrigin bool) (net.Conn, error) {
-	in := bufio.NewReader(io.LimitReader(sock, maxUpgradeBytes))
+// WriteParts keeps the socket's gathering writes.
+func (c *unreadConn) WriteParts(parts [][]byte) error { return sock.WriteParts(c.Conn, parts) }
+
+// CloseWrite keeps its half-close.
+func (c *unreadConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+func acceptWebSocket(socket net.Conn, anyOrigin bool) (net.Conn, error) {
+	in := bufio.NewReader(io.LimitReader(socket, maxUpgradeBytes))
 	request, err := http.ReadRequest(in)
 	if err != nil {
 		return nil, fmt.Errorf("neither AMQP nor a WebSocket upgrade: %w", err)
 	}
 	early, _ := in.Peek(in.Buffered())
-	w := &upgradeWriter{sock: &unreadConn{Conn: sock, unread: early}, header: http.Header{}}
+	w := &upgradeWriter{socket: &unreadConn{Conn: socket, unread: early}, header: http.Header{}}
 	if request.Header.Get("Upgrade") == "" {
 		writeError(w, http.StatusUpgradeRequired, "this port speaks AMQP 1.0, plain or over WebSocket; the HTTP API is on --http-addr")
 		return nil, errors.New("an HTTP request on the AMQP port")
@@ -85,7 +87,7 @@ func acceptWebSocket(sock net.Conn, anyOrigin bool) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &webSocketConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), sock: sock, foreign: foreign}, nil
+	return &webSocketConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), socket: socket, foreign: foreign}, nil
 }
 
 // isLocalOrigin holds for clients that are not browsers, and for local pages.
@@ -99,27 +101,27 @@ func isLocalOrigin(origin string) bool {
 // ten seconds for a client that has stopped reading.
 type webSocketConn struct {
 	net.Conn
-	sock    net.Conn
+	socket  net.Conn
 	foreign bool // opened by a page from elsewhere
 }
 
 func (c *webSocketConn) Close() error {
-	defer time.AfterFunc(webSocketCloseGrace, func() { _ = c.sock.Close() }).Stop()
+	defer time.AfterFunc(webSocketCloseGrace, func() { _ = c.socket.Close() }).Stop()
 	return c.Conn.Close()
 }
 
 // upgradeWriter answers one HTTP request on a socket that no http.Server owns.
 type upgradeWriter struct {
-	sock   net.Conn
+	socket net.Conn
 	header http.Header
 }
 
 func (w *upgradeWriter) Header() http.Header { return w.header }
 
-func (w *upgradeWriter) Write(p []byte) (int, error) { return w.sock.Write(p) }
+func (w *upgradeWriter) Write(p []byte) (int, error) { return w.socket.Write(p) }
 
 func (w *upgradeWriter) WriteHeader(status int) {
-	out := bufio.NewWriter(w.sock)
+	out := bufio.NewWriter(w.socket)
 	_, _ = fmt.Fprintf(out, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status))
 	_ = w.header.Write(out)
 	_, _ = out.WriteString("\r\n")
@@ -127,7 +129,7 @@ func (w *upgradeWriter) WriteHeader(status int) {
 }
 
 func (w *upgradeWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return w.sock, bufio.NewReadWriter(bufio.NewReader(w.sock), bufio.NewWriter(w.sock)), nil
+	return w.socket, bufio.NewReadWriter(bufio.NewReader(w.socket), bufio.NewWriter(w.socket)), nil
 }
 
 // writeError answers in the error format of the HTTP API.

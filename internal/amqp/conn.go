@@ -73,7 +73,7 @@ func NewServer(sock net.Conn, cfg Config, h ConnHandler) *Conn {
 func NewClient(sock net.Conn, cfg Config, h ConnHandler) *Conn {
 	c := newConn(sock, cfg, h)
 	c.sendOpen(nil)
-	c.out.prepend([]byte(headerAMQP))
+	c.out.Prepend([]byte(headerAMQP))
 	return c
 }
 
@@ -201,7 +201,7 @@ func (c *Conn) dropEarlyLinks() {
 func (c *Conn) sendOpen(properties Map) {
 	open := c.cfg.Open
 	open.Properties = slices.Concat(open.Properties, properties)
-	c.outbox().prepend(appendFrame(nil, frameAMQP, 0, &open))
+	c.outbox().Prepend(appendFrame(nil, frameAMQP, 0, &open))
 	c.openSent = true
 	c.signal()
 }
@@ -288,7 +288,7 @@ func (c *Conn) outbox() *outbox {
 // send queues a frame that has no payload.
 func (c *Conn) send(channel uint16, p performative) {
 	if out, start, ok := c.startFrame(channel); ok {
-		out.buf = p.appendTo(out.buf)
+		out.Buf = p.appendTo(out.Buf)
 		c.finishFrame(start)
 	}
 }
@@ -300,17 +300,17 @@ func (c *Conn) startFrame(channel uint16) (out *outbox, start int, ok bool) {
 		return nil, 0, false
 	}
 	out = c.outbox()
-	start = len(out.buf)
-	out.buf = startFrame(out.buf, frameAMQP, channel)
+	start = len(out.Buf)
+	out.Buf = startFrame(out.Buf, frameAMQP, channel)
 	return out, start, true
 }
 
 func (c *Conn) finishFrame(start int) {
-	size := len(c.out.buf) - start
-	be.PutUint32(c.out.buf[start:], uint32(size))
+	size := len(c.out.Buf) - start
+	be.PutUint32(c.out.Buf[start:], uint32(size))
 	switch {
 	case c.remote != nil && uint32(size) > c.remote.MaxFrameSize:
-		c.out.buf = c.out.buf[:start]
+		c.out.Buf = c.out.Buf[:start]
 		c.fault = Errorf(CondFrameSizeTooSmall, "a frame of %d bytes does not fit your max-frame-size of %d", size, c.remote.MaxFrameSize)
 	case c.out.size() > maxBacklogBytes && c.fault == nil:
 		c.fault = Errorf(CondResourceLimitExceeded, "more than %d bytes of answers wait to be read", maxBacklogBytes)

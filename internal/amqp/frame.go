@@ -2,8 +2,9 @@ package amqp
 
 import (
 	"io"
-	"net"
 	"sync"
+
+	"pontoon/internal/sock"
 )
 
 // A frame starts with eight bytes:
@@ -89,17 +90,7 @@ func (in *inbox) next(maxSize uint32) (f frame, ok bool, err *Error) {
 }
 
 // outbox gathers frames, so that one write carries many.
-type outbox struct {
-	buf      []byte
-	bodies   []splice
-	borrowed int // the total size of bodies
-}
-
-// splice is a large body that goes out at an offset of buf, without a copy.
-type splice struct {
-	at   int
-	body []byte
-}
+type outbox struct{ sock.Batch }
 
 // outboxes lets an idle connection hold no write buffer.
 var outboxes = sync.Pool{New: func() any { return new(outbox) }}
@@ -108,46 +99,12 @@ func (o *outbox) size() int {
 	if o == nil {
 		return 0
 	}
-	return len(o.buf) + o.borrowed
-}
-
-func (o *outbox) addBody(body []byte) {
-	if len(body) < copyThreshold {
-		o.buf = append(o.buf, body...)
-		return
-	}
-	o.bodies = append(o.bodies, splice{len(o.buf), body})
-	o.borrowed += len(body)
-}
-
-func (o *outbox) prepend(b []byte) {
-	o.buf = append(b, o.buf...)
-	for i := range o.bodies {
-		o.bodies[i].at += len(b)
-	}
-}
-
-func (o *outbox) writeTo(w io.Writer) error {
-	if len(o.bodies) == 0 {
-		_, err := w.Write(o.buf)
-		return err
-	}
-	parts, from := make(net.Buffers, 0, 2*len(o.bodies)+1), 0
-	for _, s := range o.bodies {
-		parts, from = append(parts, o.buf[from:s.at], s.body), s.at
-	}
-	if from < len(o.buf) {
-		parts = append(parts, o.buf[from:])
-	}
-	_, err := parts.WriteTo(w)
-	return err
+	return o.Len()
 }
 
 func (o *outbox) recycle() {
-	if o == nil || cap(o.buf) > 4*writeBatchBytes {
-		return
+	if o != nil && cap(o.Buf) <= 4*writeBatchBytes {
+		o.Reset()
+		outboxes.Put(o)
 	}
-	clear(o.bodies)
-	*o = outbox{buf: o.buf[:0], bodies: o.bodies[:0]}
-	outboxes.Put(o)
 }

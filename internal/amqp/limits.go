@@ -68,8 +68,6 @@ const (
 	writeBatchBytes = 256 << 10
 	// linkTurnBytes is how much one link sends before the next has its turn.
 	linkTurnBytes = 64 << 10
-	// copyThreshold is the size from which a body is written without a copy.
-	copyThreshold = 16 << 10
 	// maxBacklogBytes closes a connection whose peer asks and never reads.
 	maxBacklogBytes = 16 << 20
 	// maxPendingRanges is how many dispositions wait to be merged, per session.

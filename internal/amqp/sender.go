@@ -201,24 +201,24 @@ func (s *Sender) writeTransfer() {
 	session, c := s.session, s.session.conn
 	c.writeDispositions() // a commit must not overtake the outcomes it covers
 	out := c.outbox()
-	start := len(out.buf)
+	start := len(out.Buf)
 	s.template.more = false
-	out.buf = s.template.appendTo(startFrame(out.buf, frameAMQP, session.channel))
-	room := c.maxFrame - (len(out.buf) - start)
+	out.Buf = s.template.appendTo(startFrame(out.Buf, frameAMQP, session.channel))
+	room := c.maxFrame - (len(out.Buf) - start)
 	if len(s.head)+len(s.body) > room {
 		s.template.more = true
-		out.buf = s.template.appendTo(out.buf[:start+frameHeaderSize])
+		out.Buf = s.template.appendTo(out.Buf[:start+frameHeaderSize])
 	}
 	if room <= 0 {
-		out.buf = out.buf[:start]
+		out.Buf = out.Buf[:start]
 		s.fail(Errorf(CondFrameSizeTooSmall, "a transfer does not fit in a frame of %d bytes", c.maxFrame))
 		return
 	}
 	fromHead := min(room, len(s.head))
 	fromBody := min(room-fromHead, len(s.body))
-	out.buf = append(out.buf, s.head[:fromHead]...)
-	be.PutUint32(out.buf[start:], uint32(len(out.buf)-start+fromBody))
-	out.addBody(s.body[:fromBody])
+	out.Buf = append(out.Buf, s.head[:fromHead]...)
+	be.PutUint32(out.Buf[start:], uint32(len(out.Buf)-start+fromBody))
+	out.Add(s.body[:fromBody])
 	s.head, s.body = s.head[fromHead:], s.body[fromBody:]
 	session.nextOutgoingID++
 	session.peerWindow--

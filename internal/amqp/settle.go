@@ -54,7 +54,7 @@ func (s *Session) writeDispositions() {
 			p.last = next.last
 		}
 		if out, start, ok := s.conn.startFrame(s.channel); ok {
-			out.buf = p.appendTo(out.buf)
+			out.Buf = p.appendTo(out.Buf)
 			s.conn.finishFrame(start)
 		}
 	}

@@ -105,7 +105,7 @@ func (c *Conn) write(out *outbox) {
 		deadline = time.Now().Add(c.cfg.IdleTimeout)
 	}
 	_ = c.sock.SetWriteDeadline(deadline) // a broken socket fails the write too
-	err := out.writeTo(c.sock)
+	err := out.Flush(c.sock)
 	out.recycle()
 	if err == nil {
 		return

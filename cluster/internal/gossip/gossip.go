@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -104,11 +105,35 @@ func Start(ctx context.Context, cfg Config) (*Gossip, error) {
 func (g *Gossip) Close() (err error) {
 	g.closing.Do(func() {
 		g.stop()
-		_ = g.list.Leave(leaveTimeout) // whoever misses it finds out by probing
+		g.leave()
 		err = g.list.Shutdown()
 		g.tasks.Wait()
 	})
 	return err
+}
+
+// leave pings every member, since a ping carries the news that waits for gossip.
+// Whoever misses it finds out by probing.
+func (g *Gossip) leave() {
+	_ = g.list.Leave(time.Nanosecond) // the only error is that the broadcast is still under way
+	members := g.Members()
+	told := make(chan struct{}, len(members))
+	for _, m := range members {
+		go func() {
+			if addr, err := netip.ParseAddrPort(m.Addr); err == nil && addr != g.advertise {
+				_, _ = g.list.Ping(listName(m), net.UDPAddrFromAddrPort(addr))
+			}
+			told <- struct{}{}
+		}()
+	}
+	timeout := time.After(leaveTimeout)
+	for range members {
+		select {
+		case <-told:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 // Self returns this node's description, with its advertised address.

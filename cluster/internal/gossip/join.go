@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"pontoon/internal/beat"
 )
 
 // A joiner introduces this node to every address where a node should be and none
@@ -56,7 +58,7 @@ func (j *joiner) run(ctx context.Context) {
 				j.once(s, func() { j.joinMissing(j.resolve(ctx, s)) })
 			}
 			j.joinMissing(j.roster.lastAddrs())
-			round.Reset(interval)
+			round.Reset(beat.Next(interval))
 			interval = min(2*interval, maxJoinInterval)
 		}
 	}
@@ -95,10 +97,13 @@ func (j *joiner) join(addr string) {
 		return
 	}
 	j.once(addr, func() {
+		known := len(j.Members())
 		if _, err := j.list.Join([]string{addr}); err != nil {
 			j.mu.Lock()
 			defer j.mu.Unlock()
 			j.failure = err
+		} else if len(j.Members()) > known+1 {
+			j.spread() // the others that it told of have not heard of this node
 		}
 	})
 }

@@ -7,15 +7,16 @@ import "time"
 const MaxBlob = 256
 
 const (
-	// gossipInterval is how often news goes out. Nothing is sent without news.
-	gossipInterval = 50 * time.Millisecond
+	// gossipInterval is how often second-hand news goes out. It can be slow, since
+	// a node takes its own news to every member at once.
+	gossipInterval = 2 * time.Second
 	// syncInterval is how often two nodes compare everything, which repairs
 	// what lost packets left out.
-	syncInterval = 5 * time.Second
+	syncInterval = 10 * time.Second
 	// exchangeTimeout bounds one such comparison.
 	exchangeTimeout = 2 * time.Second
-	// leaveTimeout lets one round of gossip carry a farewell, and keeps shutdown quick.
-	leaveTimeout = gossipInterval + 10*time.Millisecond
+	// leaveTimeout bounds the wait for members to take a farewell, and keeps shutdown quick.
+	leaveTimeout = 60 * time.Millisecond
 
 	// Missing nodes are tried at intervals that double from minJoinInterval, for
 	// a quick cold start, to maxJoinInterval, which bounds how long a healed

@@ -49,11 +49,11 @@ func (m *Mesh) SetIndex(index uint64) { m.index.Store(index) }
 // and must not block. A node does not ping itself.
 func (m *Mesh) OnPong(receive func(Pong)) { m.onPong.Store(&receive) }
 
-// PingNow pings every peer that is up, ahead of any queued messages.
+// PingNow pings every peer that is up, ahead of any queued messages, and has it answer at once.
 func (m *Mesh) PingNow() {
 	for _, r := range *m.remotes.Load() {
 		if s := r.session.Load(); s != nil {
-			s.out.ping()
+			s.out.ping(urgentPing)
 		}
 	}
 }

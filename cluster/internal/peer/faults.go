@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"pontoon/internal/sock"
 )
 
 // A Direction selects the traffic between this node and a peer.
@@ -117,6 +119,13 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return s.Conn.Write(p)
+}
+
+func (s *socket) WriteParts(parts [][]byte) error {
+	if err := s.stall(Outbound, &s.writeBy); err != nil {
+		return err
+	}
+	return sock.WriteParts(s.Conn, parts)
 }
 
 // stall waits while traffic in one direction is blocked.

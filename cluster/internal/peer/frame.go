@@ -27,6 +27,13 @@ const (
 	frameBye  // the sender drops the session, but lives on
 )
 
+// The kinds of ping. The answer to a routine one waits for the peer's next
+// write, which is its own next ping at the latest. That halves idle traffic.
+const (
+	routinePing Kind = 1 << iota
+	urgentPing
+)
+
 const (
 	headerBytes = 6
 	stampBytes  = 8

@@ -133,6 +133,22 @@ func TestPongsCarryTheIndexAndSendTime(t *testing.T) {
 	}
 }
 
+func TestRoutinePingsAreAnsweredOnAnIdleLink(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, Config{ID: "a"}), startNode(t, Config{ID: "b"})
+	connect(t, a, b)
+	pongs := make(chan Pong, 1000)
+	a.OnPong(func(p Pong) { pongs <- p })
+	for last := receive(t, pongs); last.Index < 3; {
+		b.SetIndex(last.Index + 1)
+		next := receive(t, pongs)
+		if !next.Sent.After(last.Sent) {
+			t.Fatalf("%+v came after %+v", next, last)
+		}
+		last = next
+	}
+}
+
 func TestPingOvertakesALargePayload(t *testing.T) {
 	t.Parallel()
 	a, b := startNode(t, Config{ID: "a"}), startNode(t, Config{ID: "b"})

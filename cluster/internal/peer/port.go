@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"pontoon/internal/sock"
 )
 
 // listen opens the same port for TCP and UDP.
@@ -63,7 +65,7 @@ type conn struct {
 
 // newConn wraps tcp, which is closed if ctx ends before it is established.
 func (m *Mesh) newConn(ctx context.Context, tcp net.Conn, hop ID) *conn {
-	s := &socket{Conn: tcp, faults: &m.faults}
+	s := &socket{Conn: sock.Direct(tcp), faults: &m.faults}
 	s.hop.Store(hop)
 	c := &conn{Conn: s, socket: s, opened: time.Now()}
 	release := c.closeWith(ctx)
@@ -73,6 +75,9 @@ func (m *Mesh) newConn(ctx context.Context, tcp net.Conn, hop ID) *conn {
 	}
 	return c
 }
+
+// WriteParts keeps the socket's gathering writes, if nothing is layered on it.
+func (c *conn) WriteParts(parts [][]byte) error { return sock.WriteParts(c.Conn, parts) }
 
 // Close skips the farewell of TLS, which can block on a dead peer.
 func (c *conn) Close() error { return c.socket.Close() }

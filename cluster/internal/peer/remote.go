@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"pontoon/internal/beat"
 	"pontoon/internal/binenc"
 )
 
@@ -136,7 +137,7 @@ func signal(c chan<- struct{}) {
 }
 
 func (r *remote) run() {
-	ticker := time.NewTicker(PingInterval)
+	ticker := time.NewTimer(beat.Next(PingInterval))
 	defer ticker.Stop()
 	for r.ctx.Err() == nil {
 		var ended <-chan struct{}
@@ -155,6 +156,7 @@ func (r *remote) run() {
 		case <-r.moved:
 			r.redialNow()
 		case <-ticker.C:
+			ticker.Reset(beat.Next(PingInterval))
 			r.tick()
 		}
 		r.dialIfDue()

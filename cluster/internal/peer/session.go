@@ -120,7 +120,7 @@ func (s *session) tick() {
 		s.end(errSilent)
 		return
 	}
-	s.out.ping()
+	s.out.ping(routinePing)
 }
 
 // send queues a message. One that cannot be queued would be a gap, so it ends the session.
@@ -191,7 +191,7 @@ func (s *session) receive(h header, payload []byte) error {
 		if err := s.mesh.checkCluster(s.peer, string(payload[stampBytes:])); err != nil {
 			return err
 		}
-		s.out.pong(payload[:stampBytes])
+		s.out.pong(h.kind, payload[:stampBytes])
 	case framePong:
 		return s.receivePong(payload)
 	case frameBye:

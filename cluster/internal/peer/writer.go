@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"pontoon/internal/sock"
 )
 
 // A segment is one part of a queued payload. The first part has the header; the
@@ -19,7 +21,7 @@ type outbox struct {
 	wake   chan struct{}
 	queued atomic.Int64
 
-	pingDue atomic.Bool
+	pingDue atomic.Uint32                    // the kinds of ping that are
 	pongDue atomic.Pointer[[stampBytes]byte] // a newer ping supersedes an unanswered one
 
 	mu       sync.Mutex
@@ -65,14 +67,15 @@ func (o *outbox) take(spare []segment) []segment {
 	return batch
 }
 
-func (o *outbox) ping() {
-	o.pingDue.Store(true)
+func (o *outbox) ping(kind Kind) {
+	o.pingDue.Or(uint32(kind))
 	signal(o.wake)
 }
 
-func (o *outbox) pong(stamp []byte) {
-	o.pongDue.Store((*[stampBytes]byte)(stamp))
-	signal(o.wake)
+func (o *outbox) pong(ping Kind, stamp []byte) {
+	if o.pongDue.Store((*[stampBytes]byte)(stamp)); ping != routinePing {
+		signal(o.wake)
+	}
 }
 
 // A frameWriter packs a session's outbox into as few writes as it can. It writes
@@ -80,8 +83,8 @@ func (o *outbox) pong(stamp []byte) {
 type frameWriter struct {
 	*session
 	conn    *conn
-	buf     []byte
-	charged int // what buf accounts for in the outbox's total
+	batch   sock.Batch
+	charged int // what batch accounts for in the outbox's total
 	left    int // bytes to come in the current payload
 	room    int // and in the current frame
 }
@@ -91,7 +94,7 @@ func (w *frameWriter) run(l link) error {
 		return err
 	}
 	// A ping goes first: our cluster id may have been set since the handshake.
-	w.out.ping()
+	w.out.ping(urgentPing)
 	w.appendPingAndPong()
 	var batch []segment
 	for {
@@ -136,19 +139,20 @@ func (w *frameWriter) add(seg segment) error {
 			}
 		}
 		n := min(len(data), w.room)
-		w.buf, data = append(w.buf, data[:n]...), data[n:]
+		w.batch.Add(data[:n])
+		data = data[n:]
 		w.room, w.left, w.charged = w.room-n, w.left-n, w.charged+n
 	}
 	return nil
 }
 
 func (w *frameWriter) begin(h header) error {
-	if len(w.buf) >= fragmentBytes {
+	if w.batch.Len() >= fragmentBytes {
 		if err := w.flush(); err != nil {
 			return err
 		}
 	}
-	w.buf, w.room = h.append(w.buf), min(h.size, fragmentBytes)
+	w.batch.Buf, w.room = h.append(w.batch.Buf), min(h.size, fragmentBytes)
 	return nil
 }
 
@@ -168,7 +172,7 @@ func (w *frameWriter) flush() error {
 }
 
 func (w *frameWriter) move(l link) error {
-	w.buf = header{typ: frameMove}.append(w.buf)
+	w.batch.Buf = header{typ: frameMove}.append(w.batch.Buf)
 	if err := w.write(); err != nil {
 		return err
 	}
@@ -177,23 +181,25 @@ func (w *frameWriter) move(l link) error {
 }
 
 func (w *frameWriter) write() error {
-	if len(w.buf) == 0 {
+	if w.batch.Len() == 0 {
 		return nil
 	}
-	_, err := w.conn.Write(w.buf)
+	err := w.batch.Flush(w.conn)
 	w.out.queued.Add(-int64(w.charged))
-	w.buf, w.charged = w.buf[:0], 0
+	w.charged = 0
 	return err
 }
 
 func (w *frameWriter) appendPingAndPong() {
+	b := w.batch.Buf
 	if stamp := w.out.pongDue.Swap(nil); stamp != nil {
-		w.buf = append(header{framePong, 0, pongBytes}.append(w.buf), stamp[:]...)
-		w.buf = binary.BigEndian.AppendUint64(w.buf, w.mesh.index.Load())
+		b = append(header{framePong, 0, pongBytes}.append(b), stamp[:]...)
+		b = binary.BigEndian.AppendUint64(b, w.mesh.index.Load())
 	}
-	if w.out.pingDue.Swap(false) {
+	if due := Kind(w.out.pingDue.Swap(0)); due != 0 {
 		cluster := w.mesh.Cluster()
-		w.buf = header{framePing, 0, stampBytes + len(cluster)}.append(w.buf)
-		w.buf = append(binary.BigEndian.AppendUint64(w.buf, uint64(time.Since(w.mesh.epoch))), cluster...)
+		b = header{framePing, due, stampBytes + len(cluster)}.append(b)
+		b = append(binary.BigEndian.AppendUint64(b, uint64(time.Since(w.mesh.epoch))), cluster...)
 	}
+	w.batch.Buf = b
 }

@@ -1,0 +1,100 @@
+// Package sock makes reading and writing a TCP connection cheap: fewer copies,
+// and no thread woken on the way.
+package sock
+
+import (
+	"io"
+	"net"
+)
+
+// borrowBytes is the size from which a Batch refers to data instead of copying it.
+const borrowBytes = 8 << 10
+
+// A PartsWriter writes several slices in order, with as few system calls as it can.
+type PartsWriter interface {
+	// WriteParts may change the list, but not the bytes.
+	WriteParts(parts [][]byte) error
+}
+
+// WriteParts uses w's own method, if it has one.
+func WriteParts(w io.Writer, parts [][]byte) error {
+	if w, ok := w.(PartsWriter); ok {
+		return w.WriteParts(parts)
+	}
+	_, err := (*net.Buffers)(&parts).WriteTo(w)
+	return err
+}
+
+// A Batch gathers the bytes of one write. Append small things to Buf.
+type Batch struct {
+	Buf      []byte
+	splices  []splice
+	borrowed int // the total size of splices
+	parts    [][]byte
+}
+
+// A splice is data that goes out at an offset of Buf.
+type splice struct {
+	at   int
+	data []byte
+}
+
+// Len returns how many bytes the batch holds.
+func (b *Batch) Len() int { return len(b.Buf) + b.borrowed }
+
+// Add appends data, which must not change until the batch is reset.
+func (b *Batch) Add(data []byte) {
+	if len(data) < borrowBytes {
+		b.Buf = append(b.Buf, data...)
+		return
+	}
+	b.splices = append(b.splices, splice{len(b.Buf), data})
+	b.borrowed += len(data)
+}
+
+// Prepend puts head, which it keeps, in front of everything.
+func (b *Batch) Prepend(head []byte) {
+	b.Buf = append(head, b.Buf...)
+	for i := range b.splices {
+		b.splices[i].at += len(head)
+	}
+}
+
+// Flush writes the batch and resets it.
+func (b *Batch) Flush(w io.Writer) error {
+	defer b.Reset()
+	if len(b.splices) == 0 {
+		_, err := w.Write(b.Buf)
+		return err
+	}
+	from := 0
+	for _, s := range b.splices {
+		if s.at > from {
+			b.parts = append(b.parts, b.Buf[from:s.at])
+		}
+		b.parts, from = append(b.parts, s.data), s.at
+	}
+	if from < len(b.Buf) {
+		b.parts = append(b.parts, b.Buf[from:])
+	}
+	return WriteParts(w, b.parts)
+}
+
+// Reset empties the batch, and keeps its memory.
+func (b *Batch) Reset() {
+	clear(b.splices)
+	clear(b.parts)
+	*b = Batch{Buf: b.Buf[:0], splices: b.splices[:0], parts: b.parts[:0]}
+}
+
+// Listener applies [Direct] to every connection that it accepts.
+type Listener struct{ net.Listener }
+
+// Accept implements net.Listener.
+func (l Listener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return Direct(c), nil
+}
