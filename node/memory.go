@@ -17,12 +17,16 @@ const (
 	usualMemory = 640 << 20
 	// leastHeadroom is the garbage always allowed, so that collections stay apart.
 	leastHeadroom = 64 << 20
+	// leastGarbage is what a small heap grows by between collections. By Go's rule
+	// alone it is collected several times a second, and confirms wait each time.
+	leastGarbage = 24 << 20
 )
 
 // LimitMemory keeps Go's soft memory limit a little above what the process
 // needs, so that a burst of large messages leaves little garbage, and below the
-// limit of its cgroup, so that a container is not killed for it. It returns the
-// most that the cgroup allows Go, or 0. If GOMEMLIMIT is set, it does nothing.
+// limit of its cgroup, so that a container is not killed for it. Unless GOGC is
+// set, it also has a small heap collected less often. It returns the most that
+// the cgroup allows Go, or 0. If GOMEMLIMIT is set, it does nothing.
 //
 // The limit holds for the whole process, so Start leaves this to the program.
 func LimitMemory() int64 {
@@ -36,13 +40,18 @@ func LimitMemory() int64 {
 
 // followHeap sets the limit now, and again after each collection.
 func followHeap(ceiling int64) {
-	debug.SetMemoryLimit(readMemoryUse().limit(ceiling))
+	use := readMemoryUse()
+	debug.SetMemoryLimit(use.limit(ceiling))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(use.growthPercent())
+	}
 	runtime.AddCleanup(new(*byte), followHeap, ceiling)
 }
 
 // memoryUse is what the last collection found.
 type memoryUse struct {
 	needed    int64 // the live heap, stacks and the runtime's own
+	live      int64 // the live heap and stacks, by which Go paces itself
 	scannable int64 // the part with pointers, which is what a collection costs
 }
 
@@ -54,13 +63,17 @@ func readMemoryUse() memoryUse {
 	}
 	heap := read("/memory/classes/heap/objects:bytes") + read("/memory/classes/heap/free:bytes") + read("/memory/classes/heap/released:bytes")
 	beside := max(0, read("/memory/classes/total:bytes")-heap)
-	return memoryUse{needed: read("/gc/heap/live:bytes") + beside, scannable: read("/gc/scan/total:bytes")}
+	live := read("/gc/heap/live:bytes")
+	return memoryUse{needed: live + beside, live: live + read("/gc/scan/stack:bytes"), scannable: read("/gc/scan/total:bytes")}
 }
+
+// growthPercent is GOGC. Go takes no heap for smaller than 4 MiB.
+func (u memoryUse) growthPercent() int { return int(max(100, 100*leastGarbage/max(u.live, 4<<20))) }
 
 // limit gives garbage as much room as it takes to pay for collecting it.
 // Message bodies hold no pointers, so they earn none.
 func (u memoryUse) limit(ceiling int64) int64 {
-	limit := max(usualMemory, u.needed+u.scannable+leastHeadroom)
+	limit := max(usualMemory, u.needed+max(u.scannable/2, leastHeadroom))
 	if ceiling > 0 {
 		return min(limit, ceiling)
 	}

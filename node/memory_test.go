@@ -37,13 +37,16 @@ func TestMemoryLimit(t *testing.T) {
 		use           memoryUse
 		ceiling, want int64
 	}{
-		"a small heap":      {memoryUse{50 * mib, 10 * mib}, 0, usualMemory},
-		"large messages":    {memoryUse{700 * mib, 10 * mib}, 0, 710*mib + leastHeadroom},
-		"many connections":  {memoryUse{700 * mib, 600 * mib}, 0, 1300*mib + leastHeadroom},
-		"a small container": {memoryUse{50 * mib, 10 * mib}, 200 * mib, 200 * mib},
-		"a large container": {memoryUse{50 * mib, 10 * mib}, 8000 * mib, usualMemory},
+		"a small heap":      {memoryUse{needed: 50 * mib, scannable: 10 * mib}, 0, usualMemory},
+		"large messages":    {memoryUse{needed: 700 * mib, scannable: 10 * mib}, 0, 700*mib + leastHeadroom},
+		"many connections":  {memoryUse{needed: 700 * mib, scannable: 600 * mib}, 0, 1000 * mib},
+		"a small container": {memoryUse{needed: 50 * mib, scannable: 10 * mib}, 200 * mib, 200 * mib},
+		"a large container": {memoryUse{needed: 50 * mib, scannable: 10 * mib}, 8000 * mib, usualMemory},
 	} {
 		equal(t, name, tc.use.limit(tc.ceiling), tc.want)
+	}
+	for live, want := range map[int64]int{0: 600, 8 * mib: 300, leastGarbage: 100, 500 * mib: 100} {
+		equal(t, "GOGC", memoryUse{live: live}.growthPercent(), want)
 	}
 	runtime.GC()
 	if use := readMemoryUse(); use.needed <= 0 || use.scannable <= 0 {
