@@ -8,13 +8,14 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
 
 var (
-	rounds     = flag.Int("rounds", 3, "runs of each workload, of which the median counts")
-	duration   = flag.Duration("duration", 4*time.Second, "how long each run is measured")
+	rounds     = flag.Int("rounds", 5, "runs of each workload, of which the median counts")
+	duration   = flag.Duration("duration", 2*time.Second, "how long each run is measured")
 	warmup     = flag.Duration("warmup", time.Second, "how long each run sends before that")
 	idleQueues = flag.Int("queues", 1000, "how many queues to create and leave idle; 0 leaves those rows out")
 )
@@ -23,7 +24,7 @@ var (
 	oneQueue   = workload{"one", 1, 1, usualWindow, messageBytes}
 	manyQueues = workload{"many", 32, 1, 64, messageBytes}
 	fanOut     = workload{"fan", 1, 10, usualWindow, messageBytes}
-	oneAtATime = workload{"single", 1, 1, 1, messageBytes}
+	oneAtATime = workload{"one", 1, 1, 1, messageBytes}
 	large      = workload{"large", 1, 1, 200, 64 << 10}
 )
 
@@ -46,93 +47,141 @@ const (
 
 var rows = []row{oneRate, oneCPU, goAMQP, manyRate, fanRate, confirmP50, confirmP99, creation, idleRSS, idleCPU, coldStart}
 
-// samples holds one peer's measurements.
+// samples holds one broker's measurements, in the order of their rounds.
 type samples map[row][]float64
 
 func (s samples) add(r row, value float64) { s[r] = append(s[r], value) }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// BenchmarkPeers measures each broker in turn, alone on the machine, and prints a table.
+// A side is one of the two brokers in a match.
+type side struct {
+	start   func(*testing.B) *cluster
+	samples samples
+	*cluster
+}
+
+// A match sets Pontoon, which comes first, against one peer. The two take turns
+// of a few seconds, so that a change in the machine's speed falls on both.
+type match struct {
+	peer  string
+	sides [2]*side
+}
+
+// BenchmarkPeers measures Pontoon beside each other broker, and prints a table.
 func BenchmarkPeers(b *testing.B) {
-	var names []string
-	var results []samples
+	var matches []match
 	for _, p := range peers {
 		b.Run(p.name, func(b *testing.B) {
-			s, start := samples{}, p.prepare(b)
-			names, results = append(names, p.name), append(results, s)
-			b.Run("load", func(b *testing.B) { measureLoad(b, s.coldStart(b, start), s) })
-			b.Run("idle", func(b *testing.B) { measureIdle(b, s.coldStart(b, start), s) })
-			b.Run("start", func(b *testing.B) { s.coldStart(b, start) })
+			m := match{p.name, [2]*side{{start: pontoon(b), samples: samples{}}, {start: p.prepare(b), samples: samples{}}}}
+			matches = append(matches, m)
+			b.Run("load", m.measureLoad)
+			b.Run("idle", m.measureIdle)
+			b.Run("start", m.coldStart)
 			for _, r := range rows {
-				fmt.Printf("    %s: %.4g\n", r, s[r])
+				fmt.Printf("    %s: %.4g against %.4g\n", r, m.sides[0].samples[r], m.sides[1].samples[r])
 			}
 		})
 	}
-	printTable(names, results)
+	printTable(matches)
 }
 
-func (s samples) coldStart(b *testing.B, start func(*testing.B) *cluster) *cluster {
-	began := time.Now()
-	c := start(b)
-	c.create("first", 1)
-	s.add(coldStart, time.Since(began).Seconds())
-	return c
-}
-
-func measureLoad(b *testing.B, c *cluster, s samples) {
-	one, many, fan, single := c.command(oneQueue), c.command(manyQueues), c.command(fanOut), c.command(oneAtATime)
-	for began := time.Now(); time.Since(began) < c.warmFor; {
-		for _, command := range [][]string{one, many, fan, single} {
-			generate(b, command)
-		}
-	}
-	generate(b, one)
-	for range *rounds {
-		before := cpuTime(b, c.pids)
-		r := generate(b, one)
-		s.add(oneCPU, float64((cpuTime(b, c.pids)-before).Microseconds())/float64(r.Accepted))
-		s.add(oneRate, r.Delivery.PerSecond)
-		if c.goAMQP != nil {
-			s.add(goAMQP, c.goAMQP(10_000*int(max(duration.Seconds(), 1))))
-		}
-		s.add(manyRate, generate(b, many).Delivery.PerSecond)
-		s.add(fanRate, generate(b, fan).Delivery.PerSecond)
-		r = generate(b, single)
-		s.add(confirmP50, r.Confirm.P50)
-		s.add(confirmP99, r.Confirm.P99)
+// inTurn lets neither side always go first, nor pay for the other's unsynced writes.
+func (m match) inTurn(round int, f func(*side)) {
+	for i := range m.sides {
+		syscall.Sync()
+		f(m.sides[(i+round)%2])
 	}
 }
 
-func measureIdle(b *testing.B, c *cluster, s samples) {
-	const settling, watching = 5 * time.Second, 10 * time.Second
+func (m match) coldStart(b *testing.B) {
+	m.inTurn(0, func(s *side) {
+		began := time.Now()
+		s.cluster = s.start(b)
+		s.create("first", 1)
+		s.samples.add(coldStart, time.Since(began).Seconds())
+	})
+}
+
+func (m match) measureLoad(b *testing.B) {
+	m.coldStart(b)
+	m.inTurn(0, func(s *side) {
+		for began := time.Now(); ; {
+			for _, w := range []workload{oneQueue, manyQueues, fanOut, oneAtATime} {
+				generate(b, s.command(w))
+			}
+			if time.Since(began) >= s.warmFor {
+				return
+			}
+		}
+	})
+	for _, measure := range []func(*side){
+		func(s *side) {
+			command, before := s.command(oneQueue), cpuTime(b, s.pids)
+			r := generate(b, command)
+			s.samples.add(oneCPU, float64((cpuTime(b, s.pids)-before).Microseconds())/float64(r.Accepted))
+			s.samples.add(oneRate, r.Delivery.PerSecond)
+		},
+		func(s *side) {
+			if m.sides[1].goAMQP != nil {
+				s.samples.add(goAMQP, s.goAMQP(oneQueue.name+"0", 10_000*int(max(duration.Seconds(), 1))))
+			}
+		},
+		func(s *side) { s.samples.add(manyRate, generate(b, s.command(manyQueues)).Delivery.PerSecond) },
+		func(s *side) { s.samples.add(fanRate, generate(b, s.command(fanOut)).Delivery.PerSecond) },
+		func(s *side) {
+			r := generate(b, s.command(oneAtATime))
+			s.samples.add(confirmP50, r.Confirm.P50)
+			s.samples.add(confirmP99, r.Confirm.P99)
+		},
+	} {
+		for round := range *rounds {
+			m.inTurn(round, measure)
+		}
+	}
+}
+
+func (m match) measureIdle(b *testing.B) {
+	const turns, settling, watching = 4, 15 * time.Second, 30 * time.Second
 	if *idleQueues == 0 {
 		return
 	}
-	began := time.Now()
-	c.create("idle", *idleQueues)
-	s.add(creation, time.Since(began).Seconds())
+	m.coldStart(b)
+	took := map[*side]time.Duration{}
+	for turn := range turns {
+		m.inTurn(turn, func(s *side) {
+			began := time.Now()
+			s.create(fmt.Sprint("idle", turn, "-"), (*idleQueues+turn)/turns)
+			took[s] += time.Since(began)
+		})
+	}
 	time.Sleep(settling)
-	before, nodes := cpuTime(b, c.pids), float64(len(c.pids))
+	before := [2]time.Duration{cpuTime(b, m.sides[0].pids), cpuTime(b, m.sides[1].pids)}
 	time.Sleep(watching)
-	s.add(idleCPU, 100*float64(cpuTime(b, c.pids)-before)/float64(watching)/nodes)
-	s.add(idleRSS, residentMiB(b, c.pids)/nodes)
+	for i, s := range m.sides {
+		nodes := float64(len(s.pids))
+		s.samples.add(creation, took[s].Seconds())
+		s.samples.add(idleCPU, 100*float64(cpuTime(b, s.pids)-before[i])/float64(watching)/nodes)
+		s.samples.add(idleRSS, residentMiB(b, s.pids)/nodes)
+	}
 }
 
-// printTable puts after each figure the first peer's as a multiple of it.
-func printTable(names []string, results []samples) {
-	fmt.Printf("\n| Workload | %s |\n|---%s|\n", strings.Join(names, " | "), strings.Repeat("|--:", len(names)))
+// printTable gives Pontoon's median, the peer's, and the first as a multiple of the second.
+func printTable(matches []match) {
+	fmt.Print("\n| Pontoon : peer |")
+	for _, m := range matches {
+		fmt.Printf(" %s |", m.peer)
+	}
+	fmt.Printf("\n|---%s|\n", strings.Repeat("|--:", len(matches)))
 	for _, r := range rows {
-		cells := make([]string, len(results))
-		for i, s := range results {
-			if len(s[r]) > 0 {
-				cells[i] = threeDigits(median(s[r]))
+		fmt.Printf("| %s |", r)
+		for _, m := range matches {
+			if ours, theirs := m.sides[0].samples[r], m.sides[1].samples[r]; len(ours) > 0 && len(theirs) > 0 {
+				fmt.Printf(" %s : %s (%.2f×)", threeDigits(median(ours)), threeDigits(median(theirs)), median(ours)/median(theirs))
 			}
-			if i > 0 && len(s[r]) > 0 && len(results[0][r]) > 0 {
-				cells[i] += fmt.Sprintf(" (%.2f×)", median(results[0][r])/median(s[r]))
-			}
+			fmt.Print(" |")
 		}
-		fmt.Printf("| %s | %s |\n", r, strings.Join(cells, " | "))
+		fmt.Println()
 	}
 }
 

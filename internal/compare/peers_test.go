@@ -25,7 +25,6 @@ type peer struct {
 }
 
 var peers = []peer{
-	{"Pontoon", pontoon},
 	{"RabbitMQ", rabbitMQ},
 	{"Artemis", artemis},
 	{"NATS-sync", nats("sync_interval: always")},
@@ -42,7 +41,7 @@ type cluster struct {
 	// command declares what a workload needs, and returns its load generator.
 	command func(w workload) []string
 	// goAMQP returns the rate with that client. It is nil for a peer without AMQP.
-	goAMQP func(count int) float64
+	goAMQP func(queue string, count int) float64
 }
 
 // A workload is a load on queues of its name.
@@ -87,33 +86,35 @@ func generate(b *testing.B, command []string) (r result) {
 // amqpCluster serves the three brokers that pontoon bench loads. Attaching makes
 // a queue unless declare does.
 func amqpCluster(b *testing.B, pids []int, urls [2]string, declare func(name string) (address string), fanOut func(w workload) (to, from string)) *cluster {
-	return &cluster{
-		pids: pids,
-		create: func(prefix string, count int) {
-			conn, session := dial(b, urls[0])
-			defer conn.Close()
-			for i := range count {
-				sender, err := session.NewSender(b.Context(), declare(fmt.Sprint(prefix, i)), nil)
-				must(b, err)
-				if i == count-1 {
-					must(b, sender.Send(b.Context(), durableMessage(), nil))
-				}
-				must(b, sender.Close(b.Context()))
+	// Every broker has its queues made through the producers' node.
+	create := func(prefix string, count int, confirm bool) (last string) {
+		conn, session := dial(b, urls[0])
+		defer conn.Close()
+		for i := range count {
+			last = declare(fmt.Sprint(prefix, i))
+			sender, err := session.NewSender(b.Context(), last, nil)
+			must(b, err)
+			if confirm && i == count-1 {
+				must(b, sender.Send(b.Context(), durableMessage(), nil))
 			}
-		},
+			must(b, sender.Close(b.Context()))
+		}
+		return last
+	}
+	return &cluster{
+		pids:   pids,
+		create: func(prefix string, count int) { create(prefix, count, true) },
 		command: func(w workload) []string {
 			var to, from string
 			if w.copies > 1 {
 				to, from = fanOut(w)
 			} else {
-				for q := range w.queues {
-					to = strings.TrimSuffix(declare(fmt.Sprint(w.name, q)), strconv.Itoa(q)) + "{q}"
-				}
+				to = strings.TrimSuffix(create(w.name, w.queues, false), strconv.Itoa(w.queues-1)) + "{q}"
 				from = to
 			}
 			return append([]string{testcluster.Binary(b), "bench", "--json", "--url", urls[0] + "," + urls[1], "--to", to, "--from", from}, w.flags()...)
 		},
-		goAMQP: func(count int) float64 { return goAMQPRate(b, urls[0], urls[1], declare("go-amqp"), count) },
+		goAMQP: func(queue string, count int) float64 { return goAMQPRate(b, urls[0], urls[1], declare(queue), count) },
 	}
 }
 
