@@ -121,6 +121,7 @@ func (v catalogView) Deleted(id uint64) bool {
 }
 
 func (v catalogView) DiskLow(node peer.ID) bool { return v.c.ctl.DiskLow(node) }
+func (v catalogView) Summon(id uint64)          { v.c.ctl.Summon(id) }
 func (v catalogView) Fail(err error)            { v.c.ctl.Fail(err) }
 
 func (v catalogView) Drop(ctx context.Context, id uint64) error { return v.c.ctl.DropQueue(ctx, id) }

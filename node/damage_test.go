@@ -99,6 +99,12 @@ func (c *storageCluster) fill() {
 		eventually(c.t, cfg.Name+" has chunks", func() bool { return len(chunksIn(cfg.DataDir)) > 1 })
 	}
 	c.awaitAgreement(0, backlogQueue)
+	for _, cfg := range c.configs {
+		eventually(c.t, cfg.Name+" has moved the queue to its catalog's file", func() bool {
+			data, _ := os.ReadFile(filepath.Join(cfg.DataDir, "catalog.db"))
+			return bytes.Contains(data, []byte(backlogQueue))
+		})
+	}
 }
 
 // awaitAgreement waits until every node has a current replica with the same messages.
@@ -149,11 +155,17 @@ var fileKinds = map[string]fileKind{
 	"identity": named("identity", "identity.mirror"),
 	"catalog":  named("catalog.db"),
 	"manifest": named("queues/manifest"),
+	"recent":   newestSegment("catalog.recent"),
 	"chunk":    func(dataDir string) []string { return chunksIn(dataDir)[:1] },
-	"segment": func(dataDir string) []string { // the newest, which cannot be freed before the harm is noticed
-		paths, _ := filepath.Glob(filepath.Join(dataDir, "queues", "*.segment"))
+	"segment":  newestSegment("queues"),
+}
+
+// newestSegment finds the one that cannot be freed before the harm is noticed.
+func newestSegment(journal string) fileKind {
+	return func(dataDir string) []string {
+		paths, _ := filepath.Glob(filepath.Join(dataDir, journal, "*.segment"))
 		return paths[len(paths)-1:]
-	},
+	}
 }
 
 // mendedInPlace reports whether a running node has all of such a file in memory.

@@ -118,7 +118,7 @@ func TestDamageWhileRunningIsFoundWithoutAReader(t *testing.T) {
 		var err error
 		for i := 0; i < 20 && err == nil; i++ {
 			time.Sleep(time.Second)
-			err = j.report(j.scrub.step(j, time.Now()))
+			err = j.report(j.scrub.step(j, time.Now(), j.scrub.probeDue(time.Now())))
 		}
 		if filepath.Base(path) == "manifest" { // all that it says is in memory
 			must(t, err)

@@ -33,7 +33,8 @@ const (
 	// compactWait bounds how long Reclaim waits for the disk to take its copies.
 	compactWait = 2 * time.Second
 
-	// probePeriod is how soon a removed or cut segment is noticed.
+	// probePeriod is how soon a removed or cut segment is noticed, or a disk that
+	// others fill while the journal is idle.
 	probePeriod = 2 * time.Second
 	// scrubBytesPerSecond paces the reading of files that nobody else reads,
 	// such as a follower's chunks: a 5 GiB backlog is checked every 11 minutes.

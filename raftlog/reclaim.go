@@ -23,11 +23,15 @@ func (j *Journal) Reclaim() (due []uint64, err error) {
 		return nil, ErrClosed
 	}
 	now := time.Now()
-	err = j.report(errors.Join(j.scrub.step(j, now), j.wal.CheckSpace()))
+	changed, periodEnded := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
+	probing := j.scrub.probeDue(now)
+	if err = j.scrub.step(j, now, probing); changed || probing || j.LowOnSpace() {
+		err = errors.Join(err, j.wal.CheckSpace())
+	}
+	err = j.report(err)
 	if damage := j.damage.Load(); damage != nil {
 		return nil, damage // free nothing: old segments may hold the last copy of what was lost
 	}
-	changed, periodEnded := j.traffic.measure(now, j.wal.Stats().WrittenBytes, j.limits.fewBytes)
 	if changed || periodEnded { // thousands of idle logs are not worth a look each time
 		var freeErr error
 		due, freeErr = j.free(now)

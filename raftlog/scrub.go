@@ -10,9 +10,16 @@ type scrub struct {
 	checks []func() (bytes int64, err error) // what is left of this pass
 }
 
-func (s *scrub) step(j *Journal, now time.Time) error {
-	if now.Sub(s.probed) >= probePeriod {
-		s.probed = now
+// probeDue is true once in each probePeriod.
+func (s *scrub) probeDue(now time.Time) bool {
+	period := now.Truncate(probePeriod)
+	due := !period.Equal(s.probed)
+	s.probed = period
+	return due
+}
+
+func (s *scrub) step(j *Journal, now time.Time, probing bool) error {
+	if probing {
 		if err := j.wal.VerifySizes(); err != nil {
 			return err
 		}

@@ -21,9 +21,12 @@ type state struct {
 	keys  map[string][]byte
 }
 
-// SetLabel durably stores a few bytes that tell the caller what the log is for.
+// SetLabel stores a few bytes that tell the caller what the log is for. They are
+// durable no later than whatever is written next.
 func (l *Log) SetLabel(label []byte) error {
-	return l.durably(func() error { return l.setState(state{label: bytes.Clone(label), keys: l.state.keys}) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.setState(state{label: bytes.Clone(label), keys: l.state.keys})
 }
 
 // Label returns what SetLabel stored, or nil.

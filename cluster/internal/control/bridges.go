@@ -1,6 +1,9 @@
 package control
 
-import "pontoon/cluster/internal/catalog"
+import (
+	"pontoon/cluster/internal/catalog"
+	"pontoon/internal/beat"
+)
 
 // keepBridgesOwned moves the bridges of a member that can no longer run them.
 func (l *leadership) keepBridgesOwned() {
@@ -12,6 +15,6 @@ func (l *leadership) keepBridgesOwned() {
 		if change, _ := assign(l.State(), l.Conditions()); !change.IsZero() {
 			l.submit(l.reign, assign)
 		}
-		pause(l.reign, healthInterval, changed) // a member turns absent with no signal
+		pause(l.reign, beat.Next(healthInterval), changed) // a member turns absent with no signal
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"pontoon/cluster/internal/catalog"
 	"pontoon/cluster/internal/fault"
 	"pontoon/cluster/internal/group"
+	"pontoon/internal/beat"
 )
 
 var (
@@ -43,7 +44,7 @@ func (h *health) waitFor(stage error) {
 func (h *health) set(unready error) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if fmt.Sprint(unready) == fmt.Sprint(h.unready) {
+	if unready == nil && h.unready == nil || fmt.Sprint(unready) == fmt.Sprint(h.unready) {
 		return false
 	}
 	h.unready = unready
@@ -68,7 +69,7 @@ func (p *Plane) watchHealth() {
 	var lastStall, lastLogged time.Time
 	var logged string
 	p.tasks.Go(func() {
-		for pause(p.ctx, fileCheckInterval, nil) {
+		for pause(p.ctx, beat.Next(fileCheckInterval), nil) {
 			p.dir.Check()
 		}
 	})
@@ -81,6 +82,9 @@ func (p *Plane) watchHealth() {
 		}
 		p.noteStall(time.Since(lastStall) < stallProbation)
 		p.announce()
+		if p.lease.lapse() > -leaseTime/2 {
+			p.mesh.PingNow()
+		}
 
 		unready := p.unready(wasReady)
 		if news := p.health.set(unready); unready == nil {
@@ -93,7 +97,7 @@ func (p *Plane) watchHealth() {
 			logged, lastLogged = unready.Error(), time.Now()
 			p.log.Warn("the node is not ready", "reason", logged)
 		}
-		if !pause(p.ctx, healthInterval, changed) {
+		if !pause(p.ctx, beat.Next(healthInterval), changed) {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"pontoon/cluster/internal/catalog"
 	"pontoon/cluster/internal/datadir"
 	"pontoon/cluster/internal/peer"
+	"pontoon/internal/beat"
 	"pontoon/raftlog"
 )
 
@@ -44,7 +45,7 @@ func (p *Plane) join() error {
 // watchForRemoval ends a node that is no longer a member. The catalog may stop
 // replicating to it before it hears so; then its lease lapses, and it asks.
 func (p *Plane) watchForRemoval() error {
-	for pause(p.ctx, slowRetry, nil) {
+	for pause(p.ctx, beat.Next(slowRetry), nil) {
 		if p.State().Removed(p.self) {
 			return catalog.ErrRemoved
 		}

@@ -11,6 +11,7 @@ import (
 
 	"pontoon/cluster/internal/catalog"
 	"pontoon/cluster/internal/group"
+	"pontoon/internal/beat"
 )
 
 // A leadership is one term in which this node leads the catalog. It plans
@@ -200,7 +201,7 @@ func (l *leadership) keepTidy() {
 			}
 			pause(l.reign, rest, nil)
 		}
-		pause(l.reign, slowRetry, changed) // a member turns absent with no signal
+		pause(l.reign, beat.Next(slowRetry), changed) // a member turns absent with no signal
 	}
 }
 
@@ -229,7 +230,7 @@ func (l *leadership) keepVoters() {
 			}
 		default:
 			l.passOnIfUnfit(s)
-			pause(l.reign, slowRetry, changed)
+			pause(l.reign, beat.Next(slowRetry), changed)
 		}
 	}
 }

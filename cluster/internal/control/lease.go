@@ -227,6 +227,12 @@ func safeAt(s *catalog.State, receipts []receipt) (at time.Time, known bool) {
 }
 
 func (p *Plane) fetchReceipt(ctx context.Context, from peer.ID, index uint64) (r receipt, ok bool) {
+	if from == p.self {
+		if p.awaitIndex(ctx, index) != nil {
+			return r, false
+		}
+		return p.receipt(), true
+	}
 	for {
 		reply, err := p.mesh.Call(ctx, from, kindAwait, fmt.Append(nil, index))
 		if err == nil && json.Unmarshal(reply, &r) == nil {
@@ -249,11 +255,16 @@ func (p *Plane) serveAwait(ctx context.Context, _ peer.ID, request []byte) ([]by
 	if err := p.awaitIndex(ctx, index); err != nil {
 		return nil, err
 	}
-	r := receipt{Silence: map[peer.ID]time.Duration{}}
+	return json.Marshal(p.receipt())
+}
+
+func (p *Plane) receipt() receipt {
+	r := receipt{from: p.self, Silence: map[peer.ID]time.Duration{}}
 	for _, m := range p.State().Members() {
 		if !p.mesh.Up(m.ID) {
 			r.Silence[m.ID] = p.peers.silence(m.ID)
 		}
 	}
-	return json.Marshal(r)
+	r.at = time.Now()
+	return r
 }

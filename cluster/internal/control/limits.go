@@ -51,6 +51,9 @@ const (
 	// maxStarting caps the replicas that start or stop at once. Each waits for
 	// a few syncs, which they share.
 	maxStarting = 256
+	// gatherPause, at most, follows a round of that with new queues in it, unless a
+	// client is waiting. Queues declared one after another then start many at a time.
+	gatherPause = 500 * time.Millisecond
 	// maxHandOvers caps the leaderships that a node passes on at once when
 	// nothing is urgent.
 	maxHandOvers = 32

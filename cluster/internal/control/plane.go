@@ -30,6 +30,7 @@ const (
 	kindRequest                                // call: a catalog request, to the leader
 	kindAwait                                  // call: answer once you have this catalog index
 	kindAsk                                    // call: a question for every node
+	kindSummons                                // message: start your new replicas now
 )
 
 // ErrRejoin ends a node that found damage and has peers. Closed and opened
@@ -155,6 +156,7 @@ func (p *Plane) Start(data DataPlane) (err error) {
 	p.mesh.OnPong(p.onPong)
 	p.mesh.Watch(p.onPeer)
 	p.mesh.Handle(kindStatus, p.onStatus)
+	p.mesh.Handle(kindSummons, p.onSummons)
 	p.mesh.Serve(kindRequest, p.serveRequest)
 	p.mesh.Serve(kindAwait, p.serveAwait)
 	p.mesh.Serve(kindAsk, p.serveAsk)
@@ -237,7 +239,7 @@ func (p *Plane) Abort() error {
 
 func (p *Plane) stop() {
 	p.cancel()
-	p.dir.Journal.StopWaiting() // or a full disk would hold the groups for good
+	p.dir.StopWaiting() // or a full disk would hold the groups for good
 	p.tasks.Wait()
 	p.endLease()
 	p.health.set(cmp.Or(p.Err(), fault.ErrClosed))

@@ -9,6 +9,8 @@ import (
 
 	"pontoon/cluster/internal/catalog"
 	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/peer"
+	"pontoon/internal/beat"
 	"pontoon/internal/binenc"
 )
 
@@ -16,6 +18,7 @@ import (
 type replicas struct {
 	work    agenda // queues whose replica may have to start or go
 	errands agenda // queues whose group may need its leader to act
+	wanted  signal // a client waits for some of work
 
 	mu      sync.Mutex
 	running map[uint64]*group.Group
@@ -78,9 +81,11 @@ func (p *Plane) reconcile() {
 		r.locked(func() { r.labels[id] = stored })
 	}
 	r.touch(nil, true)
-	for p.ctx.Err() == nil {
-		work := r.work.next()
+	for lastQueue := p.State().LastQueueID; p.ctx.Err() == nil; {
+		work, wanted := r.work.next(), r.wanted.next()
 		s, dirty := p.takeDirty()
+		declared := s.LastQueueID > lastQueue
+		lastQueue = s.LastQueueID
 		var workers errgroup.Group
 		workers.SetLimit(maxStarting)
 		for id, failed := range dirty {
@@ -98,9 +103,24 @@ func (p *Plane) reconcile() {
 		if !p.health.serving.Swap(true) {
 			p.changed.fire()
 		}
-		pause(p.ctx, slowRetry, work)
+		if declared {
+			pause(p.ctx, beat.Next(gatherPause), wanted)
+		}
+		pause(p.ctx, beat.Next(slowRetry), work)
 	}
 }
+
+// Summon says that a client is waiting for a new queue, so that its nodes start
+// their replicas without waiting for more. It does not block.
+func (p *Plane) Summon(queue uint64) {
+	if q := p.State().Queue(queue); q != nil {
+		for _, r := range q.Replicas {
+			p.mesh.Send(r.Node, kindSummons)
+		}
+	}
+}
+
+func (p *Plane) onSummons(peer.ID, []byte) { p.replicas.wanted.fire() }
 
 // takeDirty returns the queues to look at, each with whether its replica has failed.
 func (p *Plane) takeDirty() (s *catalog.State, dirty map[uint64]bool) {

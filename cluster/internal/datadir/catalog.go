@@ -1,391 +1,157 @@
 package datadir
 
 import (
-	"bytes"
-	"encoding/binary"
-	"encoding/json"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
-	"maps"
-	"os"
+	"math"
+	"path/filepath"
 	"sync"
-	"sync/atomic"
-	"syscall"
-	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
-	"pontoon/internal/disk"
 	"pontoon/raftlog"
 )
 
-// Both records exist from the start, so that a missing one is a loss.
-const (
-	stableKey   = "stable"
-	snapshotKey = "snapshot"
-)
-
-// CatalogStore is the catalog's Raft log, stable store and snapshot store, all
-// in one raft-boltdb file, with a checksum on every value.
+// CatalogStore is the catalog's Raft log, stable store and snapshot store.
+//
+// All of it is in a raft-boltdb file, but for the newest entries. A write there
+// takes two syncs and six pages, so they go to a small journal, and move on in
+// batches. It is not the queues' journal, whose backlog must not hold up the catalog.
 type CatalogStore struct {
-	path     string
-	file     os.FileInfo
-	inPlace  bool // the file is at path, and no longer a draft beside it
-	bolt     *raftboltdb.BoltStore
-	onDamage func(*raftlog.DamageError)
-	onFatal  func(error)
-	broken   atomic.Bool // a fault may have left bbolt's locks held
-	frozen   atomic.Bool
-
-	// writing keeps writes out while the file is checked.
-	writing   sync.Mutex
-	nextScrub time.Time
-
-	mu       sync.Mutex
-	stable   map[string][]byte
-	voteTerm []byte // waits for its candidate
+	*boltStore
+	journal  *raftlog.Journal
+	recent   *raftlog.Log // goes on from where the file's log ends
+	settling sync.Mutex   // held while entries move or are deleted
 }
 
-type snapshotRecord struct {
-	Meta *raft.SnapshotMeta
-	Data []byte
-}
-
-func openCatalog(path string, opts raftlog.Options) (*CatalogStore, error) {
-	s := &CatalogStore{path: path}
-	open := s.create
-	if opts.MustExist {
-		open = s.reopen
+func openCatalog(dir string, opts raftlog.Options) (*CatalogStore, error) {
+	file, err := openBoltStore(filepath.Join(dir, catalogFile), opts)
+	if err != nil {
+		return nil, err
 	}
-	if err := open(); err != nil {
+	opts.FS, opts.SegmentBytes, opts.MinFreeBytes = nil, min(cmp.Or(opts.SegmentBytes, recentSegmentBytes), recentSegmentBytes), 0
+	journal, err := raftlog.Open(filepath.Join(dir, recentDir), opts)
+	if err != nil {
+		return nil, errors.Join(err, file.close())
+	}
+	s := &CatalogStore{boltStore: file, journal: journal, recent: journal.Log(0)}
+	if err := s.join(); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.inPlace, s.onDamage, s.onFatal = true, opts.OnDamage, opts.OnFatal
 	return s, nil
 }
 
-func (s *CatalogStore) openBolt(path string) error {
-	return guard(s.path, func() (err error) {
-		if s.bolt, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: boltLockWait}}); err != nil {
-			return err
-		}
-		s.file, err = os.Stat(path)
+// join checks that the two parts meet, and finishes a move that a crash cut short.
+func (s *CatalogStore) join() error {
+	settled, err := s.boltStore.LastIndex()
+	if err != nil || settled == 0 {
 		return err
-	})
+	}
+	if first, _ := s.recent.FirstIndex(); first > settled+1 {
+		return s.classify(fmt.Errorf("entries %d to %d are missing", settled+1, first-1))
+	}
+	return s.recent.DeleteRange(0, settled)
 }
 
-func (s *CatalogStore) create() error {
-	_ = os.Remove(s.path + ".new") // left by a first start that was cut short
-	if err := s.openBolt(s.path + ".new"); err != nil {
-		return err
-	}
-	s.stable = map[string][]byte{}
-	if err := errors.Join(s.put(stableKey, s.stable), s.put(snapshotKey, snapshotRecord{})); err != nil {
-		return err
-	}
-	return replace(s.path+".new", s.path)
+func (s *CatalogStore) close() error { return errors.Join(s.journal.Close(), s.boltStore.close()) }
+
+// upkeep leaves its errors to the callbacks, which hear of all that are grave.
+func (s *CatalogStore) upkeep() {
+	s.check()
+	_ = s.settle()
+	_, _ = s.journal.Reclaim()
 }
 
-func (s *CatalogStore) reopen() (err error) {
-	if err := checkMetaPages(s.path); err != nil {
-		return err
-	}
-	fresh := s.path + ".new"
-	defer os.Remove(fresh)
-	if err := copyBolt(s.path, fresh); disk.IsFull(err) {
-		fresh = s.path // a node with a full disk must still start, to be drained
-	} else if errors.Is(err, bolterrors.ErrTimeout) { // the lock file was deleted under a running node
-		return errInUse
-	} else if err != nil {
-		return s.classify(err)
-	}
-	if err := s.openBolt(fresh); err != nil {
-		return err
-	}
-	if s.stable, err = s.verify(); err != nil {
-		return err
-	}
-	return replace(fresh, s.path)
-}
-
-// verify reads every value, checks that the log goes on from the snapshot, and
-// returns the term and the vote.
-func (s *CatalogStore) verify() (stable map[string][]byte, err error) {
-	var snapshot snapshotRecord
-	first, firstErr := s.FirstIndex()
-	last, lastErr := s.LastIndex()
-	if err := errors.Join(firstErr, lastErr, s.get(stableKey, &stable), s.get(snapshotKey, &snapshot)); err != nil {
-		return nil, err
-	}
-	covered := uint64(0)
-	if snapshot.Meta != nil {
-		covered = snapshot.Meta.Index
-	}
-	for index := covered + 1; index <= max(first, last); index++ {
-		err := s.GetLog(index, new(raft.Log))
-		if errors.Is(err, raft.ErrLogNotFound) {
-			return nil, s.classify(fmt.Errorf("entry %d is missing", index))
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return stable, nil
-}
-
-// classify calls every failure damage, unless the operating system reported it.
-func (s *CatalogStore) classify(err error) error {
-	_, fromSystem := errors.AsType[syscall.Errno](err)
-	if _, damaged := errors.AsType[*raftlog.DamageError](err); damaged || fromSystem {
-		return err
-	}
-	return &raftlog.DamageError{File: s.path, Reason: err.Error()}
-}
-
-// do runs one operation on the file, and reports what its failure means.
-func (s *CatalogStore) do(op func() error) error {
-	if s.broken.Load() {
-		return raftlog.ErrClosed
-	}
-	err := guard(s.path, op)
-	if err == nil || errors.Is(err, raft.ErrLogNotFound) || disk.IsFull(err) {
-		return err
-	}
-	err = s.classify(err)
-	if s.onDamage == nil || s.broken.Swap(true) {
-		return err
-	}
-	if damage, ok := errors.AsType[*raftlog.DamageError](err); ok {
-		s.onDamage(damage)
-	} else {
-		s.onFatal(fmt.Errorf("write %s: %w", s.path, err))
-	}
-	return err
-}
-
-// write runs an operation that changes the file. It looks at the meta pages
-// first: bbolt would build on the older one if the newer had rotted, and so
-// erase both the last write and the evidence.
-func (s *CatalogStore) write(op func() error) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	return s.do(func() error {
-		if err := checkMetaPages(s.path); isLoss(err) && s.inPlace {
-			return err
-		}
-		return op()
-	})
-}
-
-// check looks for damage that no read or write has met.
-func (s *CatalogStore) check() {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_ = s.do(func() error { // do reports it
-		now, err := os.Stat(s.path)
-		if errors.Is(err, os.ErrNotExist) || err == nil && (!os.SameFile(now, s.file) || now.Size() < s.file.Size()) {
-			return errors.New("it was deleted, replaced or cut short while in use")
-		} else if err != nil {
-			return nil
-		}
-		if s.file = now; time.Now().Before(s.nextScrub) {
-			return nil
-		}
-		s.nextScrub = time.Now().Add(time.Duration(now.Size()) * time.Second / scrubBytesPerSecond)
-		if err := checkMetaPages(s.path); isLoss(err) {
-			return err
-		}
-		_, err = s.verify()
-		return err
-	})
-}
-
-// Freeze makes every later snapshot fail.
-func (s *CatalogStore) Freeze() { s.frozen.Store(true) }
-
-func (s *CatalogStore) close() error {
-	if s.bolt == nil || s.broken.Swap(true) {
+// settle moves the recent entries to the file.
+func (s *CatalogStore) settle() error {
+	s.settling.Lock()
+	defer s.settling.Unlock()
+	first, _ := s.recent.FirstIndex() // a journal knows these without I/O
+	last, _ := s.recent.LastIndex()
+	if first == 0 {
 		return nil
 	}
-	return s.bolt.Close()
-}
-
-func (s *CatalogStore) put(key string, v any) error {
-	value, err := json.Marshal(v)
-	if err != nil {
+	var entries []*raft.Log
+	for size := 0; first+uint64(len(entries)) <= last && size < maxSettleBytes; {
+		e := new(raft.Log)
+		if err := s.recent.GetLog(first+uint64(len(entries)), e); err != nil {
+			return err
+		}
+		entries, size = append(entries, e), size+len(e.Data)
+	}
+	if err := s.boltStore.StoreLogs(entries); err != nil {
 		return err
 	}
-	value = binary.BigEndian.AppendUint32(value, crc32.Checksum(value, castagnoli))
-	return s.write(func() error { return s.bolt.Set([]byte(key), value) })
+	return s.recent.DeleteRange(first, entries[len(entries)-1].Index)
 }
 
-func (s *CatalogStore) get(key string, v any) error {
-	return s.do(func() error {
-		value, err := s.bolt.Get([]byte(key))
-		end := len(value) - crc32.Size
-		if err != nil || end < 0 || binary.BigEndian.Uint32(value[end:]) != crc32.Checksum(value[:end], castagnoli) {
-			return fmt.Errorf("its %s record is missing or fails its checksum", key)
-		}
-		return json.Unmarshal(value[:end], v)
-	})
-}
-
-func entryChecksum(e *raft.Log) []byte {
-	head := fmt.Appendf(nil, "%d %d %d ", e.Index, e.Term, e.Type)
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, e.Data))
-}
+// The readers look in the journal first: an entry that has left it is in the file.
 
 // FirstIndex implements raft.LogStore.
-func (s *CatalogStore) FirstIndex() (index uint64, err error) {
-	err = s.do(func() (err error) { index, err = s.bolt.FirstIndex(); return err })
-	return index, err
+func (s *CatalogStore) FirstIndex() (uint64, error) {
+	recent, _ := s.recent.FirstIndex()
+	if first, err := s.boltStore.FirstIndex(); first != 0 || err != nil {
+		return first, err
+	}
+	return recent, nil
 }
 
 // LastIndex implements raft.LogStore.
-func (s *CatalogStore) LastIndex() (index uint64, err error) {
-	err = s.do(func() (err error) { index, err = s.bolt.LastIndex(); return err })
-	return index, err
+func (s *CatalogStore) LastIndex() (uint64, error) {
+	if last, _ := s.recent.LastIndex(); last != 0 {
+		return last, nil
+	}
+	return s.boltStore.LastIndex()
 }
 
 // GetLog implements raft.LogStore.
 func (s *CatalogStore) GetLog(index uint64, e *raft.Log) error {
-	return s.do(func() error {
-		if err := s.bolt.GetLog(index, e); err != nil {
-			return err
-		}
-		if e.Index != index || !bytes.Equal(e.Extensions, entryChecksum(e)) {
-			return fmt.Errorf("entry %d fails its checksum", index)
-		}
-		e.Extensions = nil
-		return nil
-	})
+	if err := s.recent.GetLog(index, e); !errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	return s.boltStore.GetLog(index, e)
 }
 
 // StoreLog implements raft.LogStore.
-func (s *CatalogStore) StoreLog(e *raft.Log) error { return s.StoreLogs([]*raft.Log{e}) }
+func (s *CatalogStore) StoreLog(e *raft.Log) error { return s.recent.StoreLog(e) }
 
-// StoreLogs implements raft.LogStore. The checksum lies in an entry's Extensions.
-func (s *CatalogStore) StoreLogs(entries []*raft.Log) error {
-	sealed := make([]*raft.Log, len(entries))
-	for i, e := range entries {
-		sealed[i] = &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: e.Data, Extensions: entryChecksum(e)}
-	}
-	return s.write(func() error { return s.bolt.StoreLogs(sealed) })
+// StoreLogs implements raft.LogStore.
+func (s *CatalogStore) StoreLogs(entries []*raft.Log) error { return s.recent.StoreLogs(entries) }
+
+// Append is StoreLogs without the wait for the sync.
+func (s *CatalogStore) Append(entries []*raft.Log) error { return s.recent.Append(entries) }
+
+// WaitSynced returns once the entries appended so far, through index, are durable.
+func (s *CatalogStore) WaitSynced(ctx context.Context, index uint64) error {
+	return s.recent.WaitSynced(ctx, index)
 }
 
-// DeleteRange implements raft.LogStore.
+// DeleteRange implements raft.LogStore. It works inwards from the end that it
+// deletes, so that a crash leaves no gap.
 func (s *CatalogStore) DeleteRange(first, last uint64) error {
-	return s.write(func() error { return s.bolt.DeleteRange(first, last) })
-}
-
-// IsMonotonic has Raft empty the log when it installs a snapshot.
-func (s *CatalogStore) IsMonotonic() bool { return true }
-
-// Set implements raft.StableStore.
-func (s *CatalogStore) Set(key, value []byte) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// Raft writes a vote's term and then its candidate, which must reach the disk together.
-	if string(key) == "LastVoteTerm" {
-		s.voteTerm = value
-		return nil
-	}
-	if string(key) == "CurrentTerm" && bytes.Equal(s.stable[string(key)], value) {
-		return nil
-	}
-	next := maps.Clone(s.stable)
-	next[string(key)] = value
-	if string(key) == "LastVoteCand" {
-		next["LastVoteTerm"] = s.voteTerm
-	}
-	if err := s.put(stableKey, next); err != nil {
-		return err
-	}
-	s.stable = next
-	return nil
-}
-
-// Get implements raft.StableStore.
-func (s *CatalogStore) Get(key []byte) ([]byte, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stable[string(key)], nil
-}
-
-// SetUint64 implements raft.StableStore.
-func (s *CatalogStore) SetUint64(key []byte, value uint64) error {
-	return s.Set(key, binary.AppendUvarint(nil, value))
-}
-
-// GetUint64 implements raft.StableStore.
-func (s *CatalogStore) GetUint64(key []byte) (uint64, error) {
-	value, err := s.Get(key)
-	n, _ := binary.Uvarint(value)
-	return n, err
-}
-
-// Create implements raft.SnapshotStore. Only the latest snapshot is kept.
-func (s *CatalogStore) Create(version raft.SnapshotVersion, index, term uint64, c raft.Configuration, cIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
-	return &snapshotSink{store: s, meta: raft.SnapshotMeta{
-		Version: version, ID: fmt.Sprintf("%d-%d", term, index), Index: index, Term: term, Configuration: c, ConfigurationIndex: cIndex,
-	}}, nil
-}
-
-// List implements raft.SnapshotStore.
-func (s *CatalogStore) List() ([]*raft.SnapshotMeta, error) {
-	var latest snapshotRecord
-	if err := s.get(snapshotKey, &latest); err != nil || latest.Meta == nil {
-		return nil, err
-	}
-	return []*raft.SnapshotMeta{latest.Meta}, nil
-}
-
-// Open implements raft.SnapshotStore.
-func (s *CatalogStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	var latest snapshotRecord
-	if err := s.get(snapshotKey, &latest); err != nil {
-		return nil, nil, err
-	}
-	if latest.Meta == nil || latest.Meta.ID != id {
-		return nil, nil, fmt.Errorf("open catalog snapshot %s: %w", id, raftlog.ErrStaleSnapshot)
-	}
-	return latest.Meta, io.NopCloser(bytes.NewReader(latest.Data)), nil
-}
-
-type snapshotSink struct {
-	bytes.Buffer
-	store *CatalogStore
-	meta  raft.SnapshotMeta
-	done  bool
-}
-
-func (k *snapshotSink) ID() string { return k.meta.ID }
-
-func (k *snapshotSink) Cancel() error {
-	k.done = true
-	return nil
-}
-
-func (k *snapshotSink) Close() error {
-	if k.done {
-		return nil
-	}
-	if k.store.frozen.Load() {
-		return raftlog.ErrClosed
-	}
-	k.done, k.meta.Size = true, int64(k.Len())
-	k.store.mu.Lock()
-	defer k.store.mu.Unlock()
-	stored, err := k.store.List()
+	s.settling.Lock()
+	defer s.settling.Unlock()
+	end, err := s.LastIndex()
 	if err != nil {
 		return err
 	}
-	if len(stored) > 0 && stored[0].Index > k.meta.Index {
-		return raftlog.ErrStaleSnapshot
+	outer, inner := s.boltStore.DeleteRange, s.recent.DeleteRange
+	if last >= end {
+		outer, inner = inner, outer
 	}
-	return k.store.put(snapshotKey, snapshotRecord{&k.meta, k.Bytes()})
+	if err := outer(first, last); err != nil {
+		return err
+	}
+	return inner(first, last)
+}
+
+// SetUint64 implements raft.StableStore. A leader's appends must be durable
+// before it answers in a later term, as a queue's are by sharing a journal with it.
+func (s *CatalogStore) SetUint64(key []byte, value uint64) error {
+	if err := s.recent.WaitSynced(context.Background(), math.MaxUint64); err != nil {
+		return err
+	}
+	return s.boltStore.SetUint64(key, value)
 }

@@ -2,36 +2,114 @@ package datadir
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/raft"
+	"pgregory.net/rapid"
 
 	"pontoon/raftlog"
 )
 
-// Left to itself, bbolt would fall back on the other meta page and forget the last write.
-func TestNothingIsWrittenOverARottenMetaPage(t *testing.T) {
-	for page := range 2 {
-		var reported error
-		path := filepath.Join(t.TempDir(), catalogFile)
-		s, err := openCatalog(path, raftlog.Options{OnDamage: func(e *raftlog.DamageError) { reported = e }})
-		if err != nil {
-			t.Fatal(err)
+func mustOpen(t rapid.TB, path string) *Dir {
+	d, err := Open(Options{Path: path, Name: "n", Journal: raftlog.Options{SegmentBytes: 16 << 10}, Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	return d
+}
+
+// fastDir prefers memory: the model test syncs thousands of times.
+func fastDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "pontoon-test-")
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheJournalAndTheFileAreOneLog(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		path := fastDir(t)
+		d, model, term := mustOpen(rt, path), raft.NewInmemStore(), uint64(0)
+		defer func() { must(rt, d.Close()) }()
+		first, next := uint64(1), uint64(1)
+		remove := func(from, to uint64) {
+			must(rt, errors.Join(d.Catalog.DeleteRange(from, to), model.DeleteRange(from, to)))
 		}
-		f, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			t.Fatal(err)
+		restart := func(*rapid.T) {
+			must(rt, d.Close())
+			d = mustOpen(rt, path)
 		}
-		stored := s.StoreLog(&raft.Log{Index: 1, Term: 1})
-		_, err = f.WriteAt([]byte("rot"), int64(page*os.Getpagesize()+64))
-		if err := errors.Join(stored, err, f.Close()); err != nil {
-			t.Fatal(err)
-		}
-		err = s.StoreLog(&raft.Log{Index: 2, Term: 1})
-		if _, damage := errors.AsType[*raftlog.DamageError](err); !damage || reported == nil {
-			t.Errorf("page %d: the write gave %v, and %v was reported", page, err, reported)
-		}
+		rt.Repeat(map[string]func(*rapid.T){
+			"append": func(rt *rapid.T) {
+				for range rapid.IntRange(1, 4).Draw(rt, "entries") {
+					term++
+					e := &raft.Log{Index: next, Term: term, Data: fmt.Append(nil, term)}
+					must(rt, errors.Join(d.Catalog.Append([]*raft.Log{e}), model.StoreLog(e)))
+					next++
+				}
+			},
+			"settle": func(rt *rapid.T) { must(rt, d.Catalog.settle()) },
+			"crash while settling": func(rt *rapid.T) {
+				for index, _ := d.Catalog.recent.FirstIndex(); index > 0 && index < next; index++ {
+					var e raft.Log
+					must(rt, d.Catalog.GetLog(index, &e))
+					must(rt, d.Catalog.boltStore.StoreLogs([]*raft.Log{&e}))
+				}
+				restart(rt)
+			},
+			"restart": restart,
+			"truncate": func(rt *rapid.T) {
+				if from := rapid.Uint64Range(first, next).Draw(rt, "from"); from < next {
+					remove(from, next-1)
+					next = from
+				}
+			},
+			"compact": func(rt *rapid.T) {
+				if keep := rapid.Uint64Range(first, next).Draw(rt, "keep"); keep > first {
+					sink, err := d.Catalog.Create(1, keep-1, term, raft.Configuration{}, 0, nil)
+					must(rt, errors.Join(err, sink.Close()))
+					remove(first, keep-1)
+					first = keep
+				}
+			},
+			"": func(rt *rapid.T) {
+				low, err1 := d.Catalog.FirstIndex()
+				high, err2 := d.Catalog.LastIndex()
+				if must(rt, errors.Join(err1, err2)); first < next && (low != first || high != next-1) || first == next && low+high != 0 {
+					rt.Fatalf("the log is %d to %d, want %d to %d", low, high, first, next-1)
+				}
+				for index := range next + 2 {
+					var got, want raft.Log
+					if err := d.Catalog.GetLog(index, &got); !errors.Is(err, model.GetLog(index, &want)) || string(got.Data) != string(want.Data) {
+						rt.Fatalf("entry %d is %q (%v), want %q", index, got.Data, err, want.Data)
+					}
+				}
+			},
+		})
+	})
+}
+
+func TestAnOlderCatalogFileIsDamage(t *testing.T) {
+	d := mustOpen(t, t.TempDir())
+	store := func(index uint64) { must(t, d.Catalog.StoreLog(&raft.Log{Index: index, Term: 1})) }
+	store(1)
+	must(t, d.Catalog.settle())
+	older, err := os.ReadFile(d.path(catalogFile))
+	store(2)
+	must(t, errors.Join(err, d.Catalog.settle()))
+	store(3)
+	must(t, errors.Join(d.Close(), os.WriteFile(d.path(catalogFile), older, 0o600)))
+	if _, err := Open(d.opts); !errors.Is(err, ErrDamaged) {
+		t.Fatalf("Open gave %v", err)
 	}
 }

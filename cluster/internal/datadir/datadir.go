@@ -30,6 +30,7 @@ const (
 	identityFile = "identity"
 	mirrorFile   = "identity.mirror"
 	catalogFile  = "catalog.db"
+	recentDir    = "catalog.recent"
 	journalDir   = "queues"
 	damageFile   = "damaged"
 )
@@ -54,7 +55,7 @@ type Options struct {
 	Joins bool
 	// Offline is for a tool: the directory must exist, and damage is an error.
 	Offline bool
-	// Journal is passed on. Its callbacks also report on the catalog's file.
+	// Journal is passed on. Its callbacks also report on the catalog's files.
 	Journal raftlog.Options
 	Logger  *slog.Logger
 }
@@ -145,7 +146,7 @@ func (d *Dir) load() (err error) {
 	}
 	journal := d.opts.Journal
 	journal.MustExist, journal.Logger = d.identity.HasStores, d.opts.Logger
-	if d.Catalog, err = openCatalog(d.path(catalogFile), journal); err != nil {
+	if d.Catalog, err = openCatalog(d.opts.Path, journal); err != nil {
 		return err
 	}
 	if d.Journal, err = raftlog.Open(d.path(journalDir), journal); err != nil {
@@ -189,7 +190,7 @@ func (d *Dir) setAside(damage *raftlog.DamageError) error {
 		d.opts.Logger.Warn("closing damaged files", "error", err)
 	}
 	suffix := d.freeSuffix()
-	for _, name := range []string{catalogFile, journalDir, damageFile} {
+	for _, name := range []string{catalogFile, recentDir, journalDir, damageFile} {
 		files := disk.FS(disk.OS{})
 		if name == journalDir && d.opts.Journal.FS != nil {
 			files = d.opts.Journal.FS
@@ -225,9 +226,10 @@ func (d *Dir) freeSuffix() string {
 }
 
 // Check looks for harm to files that a running node seldom reads. It mends the
-// identity from memory, and reports a damaged catalog through OnDamage.
+// identity from memory, and reports a damaged catalog through OnDamage. It
+// also moves the catalog's recent entries to its file.
 func (d *Dir) Check() {
-	d.Catalog.check()
+	d.Catalog.upkeep()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range []string{identityFile, mirrorFile} {
@@ -245,6 +247,12 @@ func (d *Dir) closeStores() (err error) {
 		err = errors.Join(err, d.Catalog.close())
 	}
 	return err
+}
+
+// StopWaiting makes writes fail where they would wait for space.
+func (d *Dir) StopWaiting() {
+	d.Journal.StopWaiting()
+	d.Catalog.journal.StopWaiting()
 }
 
 // Close closes the stores and gives up the lock.

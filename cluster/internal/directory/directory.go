@@ -30,6 +30,8 @@ type Catalog interface {
 	Queue(id uint64) *Queue
 	Deleted(id uint64) bool
 	DiskLow(node peer.ID) bool
+	// Summon hurries the start of a queue that has had no leader yet.
+	Summon(id uint64)
 	// Drop deletes a queue that has retired.
 	Drop(ctx context.Context, id uint64) error
 	// EnsureQueue gives an address an anycast queue of its own name.

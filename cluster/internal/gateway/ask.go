@@ -50,7 +50,7 @@ func (g *Gateway) askLeaders(ctx context.Context, request wire.Request, answers 
 			answers[i].Err = fault.ErrNotFound
 		} else if err != nil {
 			answers[i].Err = err
-		} else if ch.leader != "" {
+		} else if ch.led() {
 			byLeader[ch.leader] = append(byLeader[ch.leader], i)
 		}
 		ch.mu.Unlock()

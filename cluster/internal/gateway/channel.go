@@ -29,12 +29,13 @@ type channel struct {
 	full     atomic.Bool
 	consumed atomic.Bool
 
-	mu     sync.Mutex
-	ended  error
-	leader peer.ID // empty between sessions
-	header wire.Header
-	epoch  uint64
-	dirty  bool // in the gateway's list
+	mu       sync.Mutex
+	ended    error
+	leader   peer.ID // empty between sessions
+	header   wire.Header
+	epoch    uint64
+	dirty    bool // in the gateway's list
+	summoned bool
 	outbox
 	consumers map[uint64]*Consumer
 	updated   []*Consumer // may have something to tell the leader
@@ -66,9 +67,18 @@ func (ch *channel) refresh() { ch.info.Store(ch.g.catalog.Queue(ch.id)) }
 
 // send drops the frame between sessions: the next one restates everything.
 func (ch *channel) send(f wire.Frame, more ...[]byte) {
-	if ch.leader != "" {
+	if ch.led() {
 		ch.g.net.Send(ch.leader, wire.ToLeader, append(wire.Encode(ch.header, f), more...)...)
 	}
+}
+
+// led reports whether the queue has a leader, for a caller who needs one.
+func (ch *channel) led() bool {
+	if ch.header.Term == 0 && !ch.summoned {
+		ch.summoned = true
+		ch.g.catalog.Summon(ch.id)
+	}
+	return ch.leader != ""
 }
 
 // schedule has the gateway call flush.

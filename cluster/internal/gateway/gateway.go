@@ -214,14 +214,6 @@ func (g *Gateway) Submit(queueID uint64, cmd queue.Command, done func(queue.Resu
 // and how long the first waited. f must not block.
 func (g *Gateway) OnConfirm(f func(messages int, took time.Duration)) { g.onConfirm.Store(&f) }
 
-// Leader returns the node that last said it leads the queue, or "".
-func (g *Gateway) Leader(queueID uint64) peer.ID {
-	ch := g.channel(queueID)
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	return ch.leader
-}
-
 func (g *Gateway) countDropped(address string, n int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

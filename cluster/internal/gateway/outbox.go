@@ -65,7 +65,7 @@ func (ch *channel) enqueue(m *envelope.Copy, shared []byte, r receipt) error {
 		return nil
 	}
 	if ch.filling == nil {
-		ch.filling = &submission{cmd: &queue.Enqueue{Batch: make([]byte, 0, ch.lastBatch)}, numbered: true, began: time.Now()}
+		ch.filling = &submission{cmd: &queue.Enqueue{Batch: make([]byte, 0, ch.lastBatch+ch.lastBatch/32)}, numbered: true, began: time.Now()}
 		ch.schedule()
 	}
 	cmd := ch.filling.cmd.(*queue.Enqueue)
@@ -132,7 +132,7 @@ func (ch *channel) floor() uint64 {
 
 // transmit sends the commands that this session has not seen.
 func (ch *channel) transmit() {
-	if ch.leader == "" {
+	if !ch.led() {
 		return
 	}
 	if len(ch.pending)+len(ch.waiting) < batchesInFlight {

@@ -118,3 +118,16 @@ func (t *tenure) notify(chosen func(*follower) bool) {
 		}
 	}
 }
+
+// rest holds back a queue's follower that was not needed for a small commit. If
+// more follows at once, it then takes several entries with one request and one
+// sync. Should the quicker follower falter, a commit waits restTime at most.
+func (t *tenure) rest(f *follower, sent []*raft.Log) {
+	g := t.group
+	if g.store.journal == nil || g.raft.CommitIndex() < sent[len(sent)-1].Index {
+		return
+	}
+	if _, size := g.store.fit(sent); size < restBytes && len(sent) < maxAppendEntries {
+		_ = t.sleep(f.ctx, restTime) // the library sees to an early end
+	}
+}

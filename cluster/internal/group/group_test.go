@@ -259,3 +259,22 @@ func TestStoreErrorsAreReportedNotPanics(t *testing.T) {
 		})
 	}
 }
+
+// Whichever follower is resting when the other stalls, the commits go on with it.
+func TestLoneWritesOutliveEitherFollowersDisk(t *testing.T) {
+	const writes = 20
+	c := newCluster(t, 3)
+	r := c.found(1, c.nodes...)
+	for _, stalled := range []*node{nil, c.nodes[1], nil, c.nodes[2]} {
+		if stalled != nil {
+			stalled.disk.stall()
+		}
+		for range writes {
+			r[0].write(1, 100)
+		}
+		if stalled != nil {
+			stalled.disk.resume()
+		}
+	}
+	c.agree(4*writes, r...)
+}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"pontoon/cluster/internal/peer"
+	"pontoon/internal/beat"
 	"pontoon/internal/binenc"
 	"pontoon/raftlog"
 )
@@ -228,11 +229,12 @@ func (h *Host) supervise() {
 
 // reclaim takes the snapshots that the journal needs to free its segments.
 func (h *Host) reclaim(j *raftlog.Journal) {
-	tick := time.NewTicker(reclaimInterval)
+	tick := time.NewTimer(beat.Next(reclaimInterval))
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
+			tick.Reset(beat.Next(reclaimInterval))
 		case <-h.ctx.Done():
 			return
 		}

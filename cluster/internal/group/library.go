@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -96,6 +97,17 @@ func (g *Group) observe() {
 		}
 		return false
 	}))
+}
+
+// endGaugeLoop ends the calling goroutine if it is the one with which the library
+// measures the age of a leader's log, for a metric that nobody collects. It cannot
+// be turned off, and would wake for each group every ten seconds. It holds nothing,
+// and nothing waits for it. Only the store's FirstIndex may call this.
+func endGaugeLoop() {
+	pc, _, _, _ := runtime.Caller(2)
+	if runtime.FuncForPC(pc).Name() == "github.com/hashicorp/raft.oldestLog" {
+		runtime.Goexit()
+	}
 }
 
 // fence reports whether entries are all proposals of this replica, and blanks

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -227,4 +229,20 @@ func TestLibraryLogIsQuietAndRateLimited(t *testing.T) {
 	if got := out.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "bad sector") {
 		t.Errorf("logged %q", got)
 	}
+}
+
+func TestGaugeLoopEndsAndTheLeaderGoesOn(t *testing.T) {
+	measuring := func() bool {
+		var stacks strings.Builder
+		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		time.Sleep(50 * time.Millisecond) // a dump stops the world
+		return strings.Contains(stacks.String(), "raft.emitLogStoreMetrics")
+	}
+	c := newCluster(t, 1)
+	r := c.found(1, c.nodes[0])[0]
+	eventually(t, "the loop runs", measuring)
+	eventually(t, "it has ended", func() bool { return !measuring() })
+	r.write(2*trailingEntries, 10)
+	r.compact()
+	c.agree(2*trailingEntries, r)
 }

@@ -6,9 +6,9 @@ import "time"
 const (
 	// backstopTimeout is the heartbeat, election and lease timeout. It matters
 	// only if the supervisor fails; a shorter one makes idle groups costly.
-	backstopTimeout = 10 * time.Minute
+	backstopTimeout = 2 * time.Hour
 	// idleAppendInterval is how often an idle leader checks on its followers.
-	idleAppendInterval = time.Minute
+	idleAppendInterval = 10 * time.Minute
 	// maxAppendEntries caps the entries in one request. The library allocates
 	// that many pointers for every request, however small.
 	maxAppendEntries = 128
@@ -31,6 +31,9 @@ const (
 	// flushDelay is how long a commit may stay unknown to a queue's followers.
 	// Under load the next request tells them first, at no cost.
 	flushDelay = 20 * time.Millisecond
+	// A follower that a commit of under restBytes did not need gets nothing for restTime.
+	restBytes = 32 << 10
+	restTime  = 4 * time.Millisecond
 	// maxServing caps the requests one replica holds while its disk is slow.
 	// More are answered "busy".
 	maxServing = 16

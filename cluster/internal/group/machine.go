@@ -38,6 +38,9 @@ func (d *driver) ApplyBatch(entries []*raft.Log) []any {
 	defer d.mu.Unlock()
 	t := d.group.leading()
 	d.settleLocked()
+	if t != nil && d.group.store.journal == nil {
+		t.flush() // the catalog's followers apply at the same time
+	}
 
 	var last, own uint64
 	for _, e := range entries {

@@ -19,6 +19,7 @@ import (
 type store struct {
 	Stores
 	journal *raftlog.Log // nil for the catalog
+	early   earlyLog     // Log, if it is one
 	fail    func(error)
 	failed  atomic.Bool
 
@@ -27,6 +28,13 @@ type store struct {
 
 	saving   sync.Mutex               // held while a snapshot becomes the latest
 	snapshot atomic.Pointer[position] // never nil
+}
+
+// An earlyLog can take entries before it has synced them. It syncs them before
+// the replica's next term is stored.
+type earlyLog interface {
+	Append(entries []*raft.Log) error
+	WaitSynced(ctx context.Context, index uint64) error
 }
 
 // A position names a log entry.
@@ -47,6 +55,7 @@ func openStore(s Storage, fail func(error)) (*store, error) {
 		st.Stores = *s.Stores
 		st.Stable = &voteStore{StableStore: st.Stable}
 	}
+	st.early, _ = st.Log.(earlyLog)
 	snapshots, err := st.List()
 	if err != nil {
 		return nil, err
@@ -139,16 +148,20 @@ func (s *store) data(e *raft.Log) ([]byte, error) {
 
 // waitSynced returns when the log is durable through index.
 func (s *store) waitSynced(ctx context.Context, index uint64) error {
-	if s.journal == nil {
+	if s.early == nil {
 		return nil
 	}
-	return s.journal.WaitSynced(ctx, index)
+	return s.early.WaitSynced(ctx, index)
 }
 
-func (s *store) IsMonotonic() bool           { return true }
-func (s *store) FirstIndex() (uint64, error) { return s.Log.FirstIndex() }
-func (s *store) LastIndex() (uint64, error)  { return s.Log.LastIndex() }
-func (s *store) StoreLog(e *raft.Log) error  { return s.StoreLogs([]*raft.Log{e}) }
+func (s *store) IsMonotonic() bool          { return true }
+func (s *store) LastIndex() (uint64, error) { return s.Log.LastIndex() }
+func (s *store) StoreLog(e *raft.Log) error { return s.StoreLogs([]*raft.Log{e}) }
+
+func (s *store) FirstIndex() (uint64, error) {
+	endGaugeLoop()
+	return s.Log.FirstIndex()
+}
 
 func (s *store) GetLog(index uint64, e *raft.Log) error {
 	if index != s.staged.Load() {
@@ -176,8 +189,8 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if len(entries) == 1 && entries[0].Index == s.staged.Load() {
 		return nil
 	}
-	if fence(entries) && s.overlap && s.journal != nil {
-		return s.journal.Append(entries)
+	if fence(entries) && s.overlap && s.early != nil {
+		return s.early.Append(entries)
 	}
 	for _, e := range entries {
 		if e.Type == raft.LogConfiguration {
@@ -220,6 +233,9 @@ func (s *store) Set(key, value []byte) error {
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
+	if value == 0 { // a new replica's term, which is what a missing one reads as
+		return nil
+	}
 	return s.writeStable(func() error { return s.Stable.SetUint64(key, value) })
 }
 

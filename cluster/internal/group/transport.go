@@ -66,9 +66,11 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	*resp = raft.AppendEntriesResponse{Term: r.term, LastLog: r.last, Success: r.ok, NoRetryBackoff: r.mislaid}
 	if n := len(req.Entries); n > 0 && r.ok {
 		// The one gate that lets store.StoreLogs return early.
-		return t.store.waitSynced(f.ctx, req.Entries[n-1].Index)
+		if err = t.store.waitSynced(f.ctx, req.Entries[n-1].Index); err == nil {
+			tenure.rest(f, req.Entries)
+		}
 	}
-	return nil
+	return err
 }
 
 // replicate sends as much of req as fits, and trims req to that. Data is read

@@ -231,6 +231,7 @@ type catalog struct{ w *world }
 
 func (c catalog) Routable() (*routing.Table, bool)          { return c.w.table, true }
 func (c catalog) Deleted(uint64) bool                       { return false }
+func (c catalog) Summon(uint64)                             {}
 func (c catalog) DiskLow(peer.ID) bool                      { return false }
 func (c catalog) Drop(context.Context, uint64) error        { return errors.ErrUnsupported }
 func (c catalog) EnsureQueue(context.Context, string) error { return errors.ErrUnsupported }
