@@ -3,7 +3,7 @@
 // snapshots and the steps of a membership change. Commands are opaque here.
 //
 // hashicorp/raft decides terms, votes and commits. Its timers are set to
-// minutes, so that an idle group costs almost nothing, and the mesh's failure
+// hours, so that an idle group costs almost nothing, and the mesh's failure
 // detector starts the elections instead. All that relies on undocumented
 // behaviour of the library is in library.go.
 package group
