@@ -19,7 +19,7 @@ import (
 )
 
 // A network is a site whose nodes each have a network namespace, joined by a
-// bridge in the test's own. It needs root, iproute2 and nftables.
+// bridge in the test's own. It needs root, iproute2, nftables and VDE.
 type network struct{ *site }
 
 // sandboxed names the pontoon executable for a test that runs in namespaces of its own.
