@@ -13,6 +13,8 @@ const (
 	// gatherBytes is the size from which data is written from where it lies:
 	// one more system call is then cheaper than the copy.
 	gatherBytes = 64 << 10
+	// pageBytes is the unit in which most kernels cache and write a file.
+	pageBytes = 4 << 10
 	// largeBytes is the size from which all readers of a record share one copy.
 	largeBytes = 4 << 20
 	// cacheOverhead is what a cached record costs beside its data.

@@ -43,6 +43,13 @@ type segment struct {
 // room returns how many bytes of records fit in one more frame.
 func (s *segment) room() int64 { return s.size - s.end - 2*frameHeaderBytes }
 
+// padding returns how many zeros follow a frame that ends at offset, to fill the
+// page of its witness. To write part of a page, the kernel would first read it.
+func (s *segment) padding(offset int64) int64 {
+	pages := (offset + frameHeaderBytes + pageBytes - 1) / pageBytes
+	return min(pages*pageBytes, s.size) - offset
+}
+
 func (s *segment) appendFrameHeader(b []byte, offset int64, length int, recordsSum uint32) []byte {
 	start := len(b)
 	b = binary.LittleEndian.AppendUint64(b, s.salt)

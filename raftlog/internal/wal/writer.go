@@ -83,6 +83,7 @@ func (w *WAL) writeFrame(seg *segment, frame []Write, length int) (err error) {
 			b = b[:0]
 		}
 	}
+	b = append(b, make([]byte, seg.padding(at+int64(len(b))))...)
 	put(b)
 	w.buffer = b
 	return err
