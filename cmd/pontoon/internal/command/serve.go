@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"pontoon/cmd/pontoon/internal/threads"
 	"pontoon/node"
 )
 
@@ -84,6 +85,7 @@ func (a *app) runNode(ctx context.Context, s *serveFlags) error {
 		return err
 	}
 	node.LimitMemory()
+	threads.Economize(ctx)
 	n, err := node.Start(cfg)
 	if errors.Is(err, node.ErrConfig) {
 		return usageError{err}
