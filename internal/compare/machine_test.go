@@ -60,7 +60,16 @@ func timeWrites(b *testing.B, blocks, size int) time.Duration {
 	return time.Since(began)
 }
 
-func syncTime(b *testing.B) time.Duration { return timeWrites(b, 500, 4096) / 500 }
+// syncTime is the best of several tries, so that a noisy moment does not slow a peer that is fitted to it.
+func syncTime(b *testing.B) time.Duration {
+	const tries, blocks = 10, 250
+	best := time.Hour
+	for range tries {
+		best = min(best, timeWrites(b, blocks, 4096)/blocks)
+	}
+	fmt.Printf("    a small write and its sync take %v\n", best)
+	return best
+}
 
 // diskRate is the sequential rate in MiB a second, with a sync every 8 MiB.
 func diskRate(b *testing.B) float64 { return 1024 / timeWrites(b, 128, 8<<20).Seconds() }

@@ -33,7 +33,7 @@ const (
 	flushDelay = 20 * time.Millisecond
 	// A follower that a commit of under restBytes did not need gets nothing for restTime.
 	restBytes = 32 << 10
-	restTime  = 4 * time.Millisecond
+	restTime  = 15 * time.Millisecond
 	// maxServing caps the requests one replica holds while its disk is slow.
 	// More are answered "busy".
 	maxServing = 16

@@ -17,8 +17,8 @@ const (
 
 	// The removal of accepted messages joins the first send after acceptedAge. It
 	// goes alone after acceptedWait, or once there are acceptedMessages.
-	acceptedAge      = 3 * time.Millisecond
-	acceptedWait     = 10 * time.Millisecond
+	acceptedAge      = 12 * time.Millisecond
+	acceptedWait     = 20 * time.Millisecond
 	acceptedMessages = 4096
 
 	// maxDelayed caps the messages that wait out a redelivery delay in memory.
