@@ -77,7 +77,7 @@ func (p *Plane) watchHealth() {
 		if damage := p.damage.Load(); damage != nil && p.Err() == nil {
 			p.fail(p.condemn(damage))
 		}
-		if p.dir.Journal.Stalled() > max(stallLimit, p.cfg.FailureTimeout) {
+		if p.dir.Stalled() > max(stallLimit, p.cfg.FailureTimeout) {
 			lastStall = time.Now()
 		}
 		p.noteStall(time.Since(lastStall) < stallProbation)
@@ -112,7 +112,7 @@ func (p *Plane) noteStall(stalled bool) {
 		p.host.Abstain(false)
 		return
 	}
-	p.log.Warn("the disk has stalled; giving up leadership", "for", p.dir.Journal.Stalled())
+	p.log.Warn("the disk has stalled; giving up leadership", "for", p.dir.Stalled())
 	p.tasks.Go(func() {
 		ctx, cancel := context.WithTimeout(p.ctx, handOverAllWait)
 		defer cancel()

@@ -49,10 +49,28 @@ func (s *CatalogStore) join() error {
 	if err != nil || settled == 0 {
 		return err
 	}
-	if first, _ := s.recent.FirstIndex(); first > settled+1 {
-		return s.classify(fmt.Errorf("entries %d to %d are missing", settled+1, first-1))
+	first, _ := s.recent.FirstIndex()
+	if err := s.closeGap(first); err != nil {
+		return err
 	}
 	return s.recent.DeleteRange(0, settled)
+}
+
+// closeGap sees to it that the file's log, if any, leads up to the journal's first
+// entry. A full disk can leave entries there that a snapshot has replaced.
+func (s *CatalogStore) closeGap(first uint64) error {
+	settled, err := s.boltStore.LastIndex()
+	if err != nil || settled == 0 || first <= settled+1 {
+		return err
+	}
+	snapshots, err := s.List()
+	if err != nil {
+		return err
+	}
+	if len(snapshots) == 0 || snapshots[0].Index+1 < first {
+		return s.classify(fmt.Errorf("entries %d to %d are missing", settled+1, first-1))
+	}
+	return s.boltStore.DeleteRange(0, settled)
 }
 
 func (s *CatalogStore) close() error { return errors.Join(s.journal.Close(), s.boltStore.close()) }
@@ -72,6 +90,9 @@ func (s *CatalogStore) settle() error {
 	last, _ := s.recent.LastIndex()
 	if first == 0 {
 		return nil
+	}
+	if err := s.closeGap(first); err != nil {
+		return err
 	}
 	var entries []*raft.Log
 	for size := 0; first+uint64(len(entries)) <= last && size < maxSettleBytes; {

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 
+	"pontoon/internal/disk"
 	"pontoon/raftlog"
 )
 
@@ -111,5 +114,62 @@ func TestAnOlderCatalogFileIsDamage(t *testing.T) {
 	must(t, errors.Join(d.Close(), os.WriteFile(d.path(catalogFile), older, 0o600)))
 	if _, err := Open(d.opts); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("Open gave %v", err)
+	}
+}
+
+func TestEntriesThatOutliveASnapshotLeaveNoGap(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		d := mustOpen(t, t.TempDir())
+		must(t, errors.Join(d.Catalog.StoreLog(&raft.Log{Index: 1, Term: 1}), d.Catalog.settle()))
+		sink, err := d.Catalog.Create(1, 100, 1, raft.Configuration{}, 0, nil)
+		must(t, errors.Join(err, sink.Close(), d.Catalog.StoreLog(&raft.Log{Index: 101, Term: 1})))
+		if restart {
+			must(t, d.Close())
+			d = mustOpen(t, d.opts.Path)
+		} else {
+			must(t, d.Catalog.settle())
+		}
+		first, err := d.Catalog.FirstIndex()
+		if must(t, errors.Join(err, d.Close())); first != 101 {
+			t.Errorf("restart %v: the log begins at %d, want 101", restart, first)
+		}
+	}
+}
+
+// A slowDisk's syncs wait for its lock.
+type slowDisk struct {
+	disk.OS
+	*sync.RWMutex
+}
+
+type slowFile struct {
+	disk.File
+	*sync.RWMutex
+}
+
+func (d slowDisk) Create(path string) (disk.File, error) {
+	f, err := d.OS.Create(path)
+	return slowFile{f, d.RWMutex}, err
+}
+
+func (f slowFile) Sync() error {
+	f.RLock()
+	defer f.RUnlock()
+	return f.File.Sync()
+}
+
+func TestAStalledCatalogIsAStalledDisk(t *testing.T) {
+	d, slow := mustOpen(t, t.TempDir()), slowDisk{RWMutex: new(sync.RWMutex)}
+	journal, err := raftlog.Open(t.TempDir(), raftlog.Options{FS: slow, SegmentBytes: 16 << 10})
+	must(t, errors.Join(err, d.Catalog.journal.Close()))
+	d.Catalog.journal, d.Catalog.recent = journal, journal.Log(0)
+	defer func() { must(t, d.Close()) }()
+	slow.Lock()
+	defer slow.Unlock()
+	must(t, d.Catalog.Append([]*raft.Log{{Index: 1, Term: 1}}))
+	for deadline := time.Now().Add(time.Minute); d.Stalled() < 10*time.Millisecond; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the stall went unnoticed")
+		}
 	}
 }

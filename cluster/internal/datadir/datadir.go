@@ -5,6 +5,7 @@
 //	identity          who this node is, and whom it knows
 //	identity.mirror   the same again; either repairs the other
 //	catalog.db        the catalog's Raft log, vote and snapshot
+//	catalog.recent/   its newest entries, in a journal of their own
 //	queues/           the journal and chunks, which package raftlog owns
 //	damaged           left by a running node that found damage
 //	*.damaged-N       files set aside, never read again
@@ -20,6 +21,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"pontoon/internal/disk"
 	"pontoon/raftlog"
@@ -238,6 +240,9 @@ func (d *Dir) Check() {
 		}
 	}
 }
+
+// Stalled returns how long the slower journal's current write has taken.
+func (d *Dir) Stalled() time.Duration { return max(d.Journal.Stalled(), d.Catalog.journal.Stalled()) }
 
 func (d *Dir) closeStores() (err error) {
 	if d.Journal != nil {
