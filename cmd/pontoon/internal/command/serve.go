@@ -61,7 +61,7 @@ func (s *serveFlags) declare() *pflag.FlagSet {
 	f.StringVar(&s.AdvertiseAMQP, "advertise-amqp", "", "the `address` at which clients reach this node")
 	f.StringSliceVar(&s.Join, "join", nil, "the cluster `addresses` of the nodes, comma-separated; may include its own")
 	f.IntVar(&s.Expect, "expect", 0, "how many nodes found a new cluster (default: 1, or 3 with --join)")
-	f.DurationVar(&s.FailureTimeout, "failure-timeout", 0, "how long a node may be silent before its queues elect new leaders (default: suits a local network)")
+	f.DurationVar(&s.FailureTimeout, "failure-timeout", 0, "how long a node may be silent before its queues elect new leaders (default: 500ms)")
 	s.clusterSecret = newSecret(f, "cluster-secret", "`secrets` that protect traffic between nodes, comma-separated; the first is used, all are accepted")
 	f.StringVar(&s.AdminUser, "admin-user", node.DefaultAdminUser, "the `name` of the user with every right")
 	s.adminPassword = newSecret(f, "admin-password", "that user's `password`; with none, and no user in the cluster, any login is accepted")
