@@ -3,6 +3,7 @@
 package dial
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/go-amqp"
@@ -19,6 +21,9 @@ const (
 	// connectTimeout is how long one node may take to answer before the next is
 	// tried. A frozen node accepts connections and is mute.
 	connectTimeout = 3 * time.Second
+	// loginTimeout bounds the whole handshake with a node that does answer. A busy
+	// one may take seconds to check a password.
+	loginTimeout = 10 * time.Second
 	// idleTimeout is how long an open connection may be silent before its node
 	// counts as gone. The broker is asked for heartbeats well within it.
 	idleTimeout = 5 * time.Second
@@ -75,26 +80,58 @@ type Conn struct {
 }
 
 // Connect opens a connection and a session.
-func (b Broker) Connect(ctx context.Context) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	socket, err := b.socket(ctx)
+func (b Broker) Connect(ctx context.Context) (*Conn, error) { return b.connect(ctx, b.socket) }
+
+var errNoAnswer = errors.New("no answer in time")
+
+// A greeting is a socket that stops a timer when the first bytes arrive, and
+// ignores the idle timeout until it is done: no heartbeats are sent during a login.
+type greeting struct {
+	net.Conn
+	silence *time.Timer
+	done    atomic.Bool
+}
+
+func (c *greeting) SetReadDeadline(t time.Time) error {
+	if !c.done.Load() {
+		return nil
+	}
+	return c.Conn.SetReadDeadline(t)
+}
+
+func (c *greeting) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 && c.silence != nil {
+		c.silence.Stop()
+		c.silence = nil
+	}
+	return n, err
+}
+
+func (b Broker) connect(ctx context.Context, open func(context.Context) (net.Conn, error)) (*Conn, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	giveUp := func() { cancel(errNoAnswer) }
+	silence := time.AfterFunc(connectTimeout, giveUp)
+	defer silence.Stop()
+	defer time.AfterFunc(loginTimeout, giveUp).Stop()
+	socket, err := open(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", b.URL, err)
+		return nil, fmt.Errorf("connect to %s: %w", b.URL, cmp.Or(context.Cause(ctx), err))
 	}
 	// go-amqp's handshake does not watch its context throughout.
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
-	c := &Conn{socket: socket}
-	c.conn, err = amqp.NewConn(ctx, socket, &amqp.ConnOptions{HostName: b.host, SASLType: b.login, IdleTimeout: idleTimeout})
-	if err == nil {
+	c, g := &Conn{socket: socket}, &greeting{Conn: socket, silence: silence}
+	c.conn, err = amqp.NewConn(ctx, g, &amqp.ConnOptions{HostName: b.host, SASLType: b.login, IdleTimeout: idleTimeout})
+	if g.done.Store(true); err == nil {
 		c.Session, err = c.conn.NewSession(ctx, nil)
 	}
 	if err == nil {
 		return c, nil
 	}
 	c.Abort()
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = errors.New("no answer in time")
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
 	} else if strings.Contains(err.Error(), "SASL") || strings.Contains(err.Error(), "auth mechanism") { // go-amqp has no type for these
 		err = fmt.Errorf("%w; give a login in the URL, or in PONTOON_USER and PONTOON_PASSWORD", ErrLogin)
 	}
