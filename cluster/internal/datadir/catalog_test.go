@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 
-	"pontoon/internal/disk"
+	"pontoon/internal/simdisk"
 	"pontoon/raftlog"
 )
 
@@ -136,36 +135,14 @@ func TestEntriesThatOutliveASnapshotLeaveNoGap(t *testing.T) {
 	}
 }
 
-// A slowDisk's syncs wait for its lock.
-type slowDisk struct {
-	disk.OS
-	*sync.RWMutex
-}
-
-type slowFile struct {
-	disk.File
-	*sync.RWMutex
-}
-
-func (d slowDisk) Create(path string) (disk.File, error) {
-	f, err := d.OS.Create(path)
-	return slowFile{f, d.RWMutex}, err
-}
-
-func (f slowFile) Sync() error {
-	f.RLock()
-	defer f.RUnlock()
-	return f.File.Sync()
-}
-
 func TestAStalledCatalogIsAStalledDisk(t *testing.T) {
-	d, slow := mustOpen(t, t.TempDir()), slowDisk{RWMutex: new(sync.RWMutex)}
-	journal, err := raftlog.Open(t.TempDir(), raftlog.Options{FS: slow, SegmentBytes: 16 << 10})
+	d, slow := mustOpen(t, t.TempDir()), simdisk.New()
+	journal, err := raftlog.Open("/recent", raftlog.Options{FS: slow, SegmentBytes: 16 << 10})
 	must(t, errors.Join(err, d.Catalog.journal.Close()))
 	d.Catalog.journal, d.Catalog.recent = journal, journal.Log(0)
 	defer func() { must(t, d.Close()) }()
-	slow.Lock()
-	defer slow.Unlock()
+	resume := slow.Stall()
+	defer resume()
 	must(t, d.Catalog.Append([]*raft.Log{{Index: 1, Term: 1}}))
 	for deadline := time.Now().Add(time.Minute); d.Stalled() < 10*time.Millisecond; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
