@@ -180,6 +180,34 @@ func TestLastSyncedFrameIsNotATornTail(t *testing.T) {
 	}
 }
 
+func TestErasedTailIsDamageAfterAKill(t *testing.T) {
+	d, path := simdisk.New(), filepath.Join(testDir, "000000000001.segment")
+	must(t, mustRestore(t, openOn(t, Options{FS: d}).Log(1)).enqueue(1, 100))
+	d = killed(t, d)
+	overwrite(t, d, path, format.HeaderBytes, make([]byte, 4096))
+	_, err := Open(testDir, Options{FS: d})
+	wantDamage(t, err, path)
+}
+
+// The witness is never synced, so a power cut may leave anything there.
+func TestAHarmedWitnessIsIgnoredAndMended(t *testing.T) {
+	witness, segment := filepath.Join(testDir, "witness"), filepath.Join(testDir, "000000000001.segment")
+	for _, how := range []string{"flip in header", "truncate", "empty", "delete"} {
+		d := simdisk.New()
+		must(t, mustRestore(t, openOn(t, Options{FS: d}).Log(1)).enqueue(1, 1000))
+		d = killed(t, d)
+		must(t, harms[how](d, witness))
+		q := mustRestore(t, openOn(t, Options{FS: d}).Log(1))
+		if must(t, q.verify()); q.live.String() != "1" {
+			t.Errorf("%s: the log holds %v", how, q.live)
+		}
+		d = killed(t, d)
+		must(t, d.FlipBit(segment, 500))
+		_, err := Open(testDir, Options{FS: d})
+		wantDamage(t, err, segment)
+	}
+}
+
 // killed returns what the death of the process would leave: every write.
 func killed(t testing.TB, d *simdisk.Disk) *simdisk.Disk {
 	return diskWith(t, readFiles(t, d, testDir))

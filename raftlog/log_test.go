@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
@@ -209,6 +210,51 @@ func TestFailedSyncIsFinal(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// A file system that copies on write finds itself full only at the sync, and may
+// then forget the pages. So the whole frame is written again.
+func TestFrameIsWrittenAgainAfterASyncOnAFullDisk(t *testing.T) {
+	const inThreeParts = 9 << 20
+	synctest.Test(t, func(t *testing.T) {
+		d, path := simdisk.New(), filepath.Join(testDir, "000000000001.segment")
+		q := mustRestore(t, openOn(t, Options{FS: d, SegmentBytes: 2 * inThreeParts}).Log(1))
+		must(t, q.enqueue(1, 100))
+		syncs := 0
+		d.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.Sync && op.Path == path {
+				if syncs++; syncs == 2 {
+					return errors.Join(d.FlipBit(path, inThreeParts/2), syscall.ENOSPC)
+				}
+			}
+			return nil
+		})
+		must(t, errors.Join(q.enqueue(1, inThreeParts), q.enqueue(1, 100)))
+		q = mustRestore(t, openOn(t, Options{FS: d.Synced()}).Log(1))
+		if must(t, q.verify()); q.live.String() != "1-3" || syncs < 2 {
+			t.Errorf("after %d syncs the log holds %v", syncs, q.live)
+		}
+	})
+}
+
+// The first frame ends at each offset around a page's edge, with and without a restart there.
+func TestFramesAroundAPageEdgeOnARealDisk(t *testing.T) {
+	for i := range 100 {
+		dir, size, want := t.TempDir(), 4000+i/2, uint64(0)
+		for _, frames := range []int{1 + i%2, 2, 0} {
+			j, err := Open(dir, Options{SegmentBytes: testSegment})
+			must(t, err)
+			q := mustRestore(t, j.Log(1))
+			if must(t, q.verify()); q.applied != want {
+				t.Fatalf("%d entries are left of %d, each of %d bytes", q.applied, want, size)
+			}
+			for range frames {
+				must(t, q.enqueue(1, size))
+				want++
+			}
+			must(t, j.Close())
+		}
 	}
 }
 

@@ -42,8 +42,8 @@ func TestHeldMessagesDoNotPinTheJournal(t *testing.T) {
 			t.Errorf("%d bytes were written for 20 MB of messages", written)
 		}
 		idle(t, j, queues, 30*time.Second)
-		if names, _ := d.List(testDir); len(names) > 5 {
-			t.Errorf("files are %v, want at most two segments, a spare, the manifest and the reserve", names)
+		if names, _ := d.List(testDir); len(names) > 6 {
+			t.Errorf("files are %v, want at most two segments, a spare, the manifest, the witness and the reserve", names)
 		}
 		j = openOn(t, Options{FS: d.Synced(), SegmentBytes: segment})
 		for id := range queues {

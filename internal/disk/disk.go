@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"unsafe"
 )
 
 // FS is a file system. A missing file is fs.ErrNotExist and a full disk is
@@ -41,6 +42,31 @@ type File interface {
 	Allocate(size int64) error
 	// Sync makes the contents and the size durable.
 	Sync() error
+	// WriteThrough writes p durably. It is quickest for whole pages, from [Pages]
+	// and at the start of a page. Its calls must not overlap each other, or Close.
+	WriteThrough(p []byte, offset int64) error
+}
+
+// PageBytes is a multiple of the block size of most disks.
+const PageBytes = 4 << 10
+
+// WholePages rounds size up to a multiple of PageBytes.
+func WholePages(size int) int { return (size + PageBytes - 1) / PageBytes * PageBytes }
+
+// Pages returns at least size bytes, in whole pages of memory.
+func Pages(size int) []byte {
+	size = WholePages(size)
+	b := make([]byte, size+PageBytes)
+	skip := -uintptr(unsafe.Pointer(&b[0])) % PageBytes
+	return b[skip:][:size:size]
+}
+
+// WriteAndSync is the way to WriteThrough that any file has.
+func WriteAndSync(f File, p []byte, offset int64) error {
+	if _, err := f.WriteAt(p, offset); err != nil {
+		return err
+	}
+	return f.Sync()
 }
 
 // IsFull reports whether err means that the disk, or the user's share of it, is full.
@@ -51,14 +77,17 @@ func IsFull(err error) bool {
 // OS is the operating system's file system.
 type OS struct{}
 
-type osFile struct{ *os.File }
+type osFile struct {
+	direct direct
+	*os.File
+}
 
 func openFile(path string, flags int) (File, error) {
 	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	return osFile{f}, nil
+	return &osFile{File: f}, nil
 }
 
 // Create implements FS.
@@ -126,7 +155,7 @@ func (OS) Free(dir string) (int64, error) {
 }
 
 // fillWithZeros is Allocate for file systems that cannot set space aside unwritten.
-func (f osFile) fillWithZeros(size int64) error {
+func (f *osFile) fillWithZeros(size int64) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err

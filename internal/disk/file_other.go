@@ -2,4 +2,9 @@
 
 package disk
 
-func (f osFile) Allocate(size int64) error { return f.fillWithZeros(size) }
+// direct is for Linux only.
+type direct struct{}
+
+func (f *osFile) Allocate(size int64) error { return f.fillWithZeros(size) }
+
+func (f *osFile) WriteThrough(p []byte, offset int64) error { return WriteAndSync(f, p, offset) }

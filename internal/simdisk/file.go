@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"syscall"
+
+	"pontoon/internal/disk"
 )
 
 const (
@@ -137,6 +139,8 @@ func (f *file) Sync() error {
 		return nil
 	})
 }
+
+func (f *file) WriteThrough(b []byte, offset int64) error { return disk.WriteAndSync(f, b, offset) }
 
 func (f *file) ReadAt(b []byte, offset int64) (int, error) {
 	f.disk.mu.Lock()

@@ -463,6 +463,10 @@ func (f faultyFile) Sync() error {
 	return f.File.Sync()
 }
 
+func (f faultyFile) WriteThrough(p []byte, offset int64) error {
+	return disk.WriteAndSync(f, p, offset)
+}
+
 func (f faultyFile) ReadAt(p []byte, offset int64) (int, error) {
 	if f.disk.unreadable.Load() {
 		return 0, errBadSector

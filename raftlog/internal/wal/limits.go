@@ -3,18 +3,17 @@ package wal
 import "time"
 
 const (
-	// maxFrameBytes caps one write and its sync, and so the buffer that
-	// recovery needs. A larger record gets a frame to itself.
+	// maxFrameBytes caps a frame, and so the buffer that recovery needs.
+	// A larger record gets a frame to itself.
 	maxFrameBytes = 8 << 20
 	// maxPendingBytes caps what awaits the disk. At the cap, Throttle waits.
 	maxPendingBytes = 64 << 20
 	// MaxRecordBytes keeps every offset in a segment within 32 bits.
 	MaxRecordBytes = 1 << 30
-	// gatherBytes is the size from which data is written from where it lies:
-	// one more system call is then cheaper than the copy.
-	gatherBytes = 64 << 10
-	// pageBytes is the unit in which most kernels cache and write a file.
-	pageBytes = 4 << 10
+	// maxWriteBytes caps the writer's buffer. A larger frame is synced in parts.
+	maxWriteBytes = 4 << 20
+	// readBytes is how much of a segment is read at a time when it is checked.
+	readBytes = 64 << 10
 	// largeBytes is the size from which all readers of a record share one copy.
 	largeBytes = 4 << 20
 	// cacheOverhead is what a cached record costs beside its data.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"pontoon/internal/disk"
 	"pontoon/raftlog/internal/format"
 )
 
@@ -71,11 +72,11 @@ func (w *WAL) replaySegment(e extent, newest bool, replay Replayer) (err error) 
 		return format.ReadError(seg.path, 0, err)
 	}
 	w.segments = append(w.segments, seg)
-	limit := e.end
+	synced, limit := e.end, e.end
 	if newest {
-		limit = e.size
+		synced, limit = max(e.end, w.vouched(seg)), e.size
 	}
-	seg.end, err = w.check(seg, e.end, limit, func(offset int64, write Write) error {
+	seg.end, err = w.check(seg, synced, limit, func(offset int64, write Write) error {
 		r := &Record{sum: write.sum()}
 		r.link(seg, offset, write.size())
 		if err := replay(r, write.head[recordHeaderBytes:], write.data); err != nil {
@@ -86,11 +87,12 @@ func (w *WAL) replaySegment(e extent, newest bool, replay Replayer) (err error) 
 	if err != nil || !newest {
 		return err
 	}
-	witnessed, err := seg.hasFrameAfter(seg.end)
-	if witnessed {
+	if followed, err := seg.hasFrameAfter(seg.end); err != nil {
+		return err
+	} else if followed {
 		return format.Damage(seg.path, seg.end, "a synced frame fails its checksum")
 	}
-	return err
+	return w.pages.resume(seg)
 }
 
 // check walks a segment up to limit, and requires it to be whole up to synced.
@@ -108,7 +110,8 @@ func (w *WAL) check(seg *segment, synced, limit int64, visit func(int64, Write) 
 }
 
 // settle makes what was replayed durable, for the last process may have died
-// before its sync. Then it cuts the torn tail and removes unlisted segments.
+// before its sync. Then it removes unlisted segments. A torn tail is left for the
+// next frame to overwrite.
 func (w *WAL) settle(names []string) error {
 	if err := w.cfg.FS.SyncDir(w.cfg.Dir); err != nil {
 		return err
@@ -117,10 +120,7 @@ func (w *WAL) settle(names []string) error {
 		if err := seg.file.Sync(); err != nil {
 			return err
 		}
-		if err := seg.witness(seg.end); err != nil {
-			return err
-		}
-		if err := seg.file.Sync(); err != nil {
+		if err := w.vouch(seg, seg.end); err != nil && !disk.IsFull(err) {
 			return err
 		}
 	}

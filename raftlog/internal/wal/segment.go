@@ -21,8 +21,7 @@ import (
 // checksum of the records' checksums.
 //
 // A frame is written only after the one before it is synced, so any header
-// proves that all before it was durable. To give the last frame such a witness
-// too, an empty frame follows each sync; the next frame overwrites it.
+// proves that all before it was durable. The witness does that for the last.
 const (
 	segmentMagic     = "PTNJ"
 	segmentSuffix    = ".segment"
@@ -40,38 +39,27 @@ type segment struct {
 	neededUntil uint64 // what made its records obsolete is durable once this is synced
 }
 
-// room returns how many bytes of records fit in one more frame.
+// room returns how many bytes of records fit in one more frame. The witness names
+// a header after that, which must lie within the segment.
 func (s *segment) room() int64 { return s.size - s.end - 2*frameHeaderBytes }
 
-// padding returns how many zeros follow a frame that ends at offset, to fill the
-// page of its witness. To write part of a page, the kernel would first read it.
-func (s *segment) padding(offset int64) int64 {
-	pages := (offset + frameHeaderBytes + pageBytes - 1) / pageBytes
-	return min(pages*pageBytes, s.size) - offset
-}
-
-func (s *segment) appendFrameHeader(b []byte, offset int64, length int, recordsSum uint32) []byte {
-	start := len(b)
-	b = binary.LittleEndian.AppendUint64(b, s.salt)
+func (s *segment) frameHeader(offset int64, length int, recordsSum uint32) []byte {
+	b := binary.LittleEndian.AppendUint64(make([]byte, 0, frameHeaderBytes), s.salt)
 	b = binary.LittleEndian.AppendUint32(b, uint32(offset))
 	b = binary.LittleEndian.AppendUint32(b, uint32(length))
 	b = binary.LittleEndian.AppendUint32(b, recordsSum)
-	return binary.LittleEndian.AppendUint32(b, format.Sum(b[start:]))
+	return format.AppendSum(b)
 }
+
+func frameOffset(header []byte) int64 { return int64(binary.LittleEndian.Uint32(header[8:])) }
 
 func (s *segment) parseFrameHeader(b []byte, offset int64) (length int, recordsSum uint32, ok bool) {
 	b, ok = format.CutSum(b[:frameHeaderBytes])
-	if !ok || binary.LittleEndian.Uint64(b) != s.salt || int64(binary.LittleEndian.Uint32(b[8:])) != offset {
+	if !ok || binary.LittleEndian.Uint64(b) != s.salt || frameOffset(b) != offset {
 		return 0, 0, false
 	}
 	n := int64(binary.LittleEndian.Uint32(b[12:]))
 	return int(n), binary.LittleEndian.Uint32(b[16:]), offset+frameHeaderBytes+n <= s.size
-}
-
-// witness writes the empty frame that vouches for everything before offset.
-func (s *segment) witness(offset int64) error {
-	_, err := s.file.WriteAt(s.appendFrameHeader(make([]byte, 0, frameHeaderBytes), offset, 0, 0), offset)
-	return err
 }
 
 // read fetches and checks one record.
@@ -93,7 +81,7 @@ func (s *segment) read(offset, size, sum uint32) (Write, error) {
 func (s *segment) walk(limit int64, visit func(offset int64, w Write) error) (int64, error) {
 	var (
 		at      = int64(format.HeaderBytes)
-		r       = bufio.NewReaderSize(io.NewSectionReader(s.file, at, s.size-at), gatherBytes)
+		r       = bufio.NewReaderSize(io.NewSectionReader(s.file, at, s.size-at), readBytes)
 		header  = make([]byte, frameHeaderBytes)
 		frame   []byte
 		records []Write

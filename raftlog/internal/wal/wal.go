@@ -47,7 +47,8 @@ type WAL struct {
 	closing chan struct{}
 	giveUp  func() // closes closing, once
 	writer  sync.WaitGroup
-	buffer  []byte // the writer's
+	pages   pageWriter // the writer's
+	witness disk.File  // the writer's; nil until its first frame
 
 	readingLarge sync.Mutex // taken before mu
 
@@ -238,5 +239,8 @@ func (w *WAL) closeFiles() (err error) {
 		err = errors.Join(err, seg.file.Close())
 	}
 	w.spares = nil
+	if w.witness != nil {
+		err = errors.Join(err, w.witness.Close())
+	}
 	return err
 }

@@ -49,44 +49,16 @@ func (w *WAL) flush(pending []Write) error {
 		length += pending[n].size()
 	}
 	frame := pending[:n]
-	if err := w.untilSpace(func() error { return w.writeFrame(seg, frame, length) }); err != nil {
-		return err
-	}
 	began := time.Now()
-	if err := seg.file.Sync(); err != nil {
+	if err := w.untilSpace(func() error { return w.pages.writeFrame(seg, frame, length) }); err != nil {
 		return err
 	}
 	took := time.Since(began)
-	if err := w.untilSpace(func() error { return seg.witness(seg.end + frameHeaderBytes + int64(length)) }); err != nil {
+	if err := w.untilSpace(func() error { return w.vouch(seg, seg.end+frameHeaderBytes+int64(length)) }); err != nil {
 		return err
 	}
 	w.commit(seg, frame, length, took)
 	return nil
-}
-
-func (w *WAL) writeFrame(seg *segment, frame []Write, length int) (err error) {
-	at := seg.end
-	put := func(b []byte) {
-		if err == nil && len(b) > 0 {
-			_, err = seg.file.WriteAt(b, at)
-			at += int64(len(b))
-		}
-	}
-	b := seg.appendFrameHeader(w.buffer[:0], at, length, sumRecords(frame))
-	for _, write := range frame {
-		if b = append(b, write.head...); len(write.data) >= gatherBytes {
-			put(b)
-			put(write.data)
-			b = b[:0]
-		} else if b = append(b, write.data...); len(b) >= 4*gatherBytes {
-			put(b)
-			b = b[:0]
-		}
-	}
-	b = append(b, make([]byte, seg.padding(at+int64(len(b))))...)
-	put(b)
-	w.buffer = b
-	return err
 }
 
 // commit publishes a synced frame.
@@ -165,6 +137,7 @@ func (w *WAL) roll(length int64) error {
 	w.mu.Lock()
 	w.segments = append(w.segments, seg)
 	w.mu.Unlock()
+	w.pages.begin()
 	return w.measure()
 }
 
