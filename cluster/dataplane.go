@@ -126,6 +126,11 @@ func (v catalogView) Fail(err error)            { v.c.ctl.Fail(err) }
 
 func (v catalogView) Drop(ctx context.Context, id uint64) error { return v.c.ctl.DropQueue(ctx, id) }
 
+func (v catalogView) Rehome(ctx context.Context, id uint64, to peer.ID) error {
+	_, err := v.c.ctl.Do(ctx, catalog.Request{Rehome: &catalog.Rehome{Queue: id, To: to}})
+	return err
+}
+
 func (v catalogView) EnsureQueue(ctx context.Context, address string) error {
 	wanted := topology.Queue{Name: address, Address: address, RoutingType: topology.Anycast, Durable: true}
 	q, err := v.c.EnsureQueue(ctx, Queue{Queue: wanted}, true)

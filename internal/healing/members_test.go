@@ -33,6 +33,28 @@ func TestGrowsFromOneToThreeToFive(t *testing.T) {
 	s.expect(last, stored, 1, 20)
 }
 
+func TestLeaderFollowsABusyProducer(t *testing.T) {
+	s := found(t, 3)
+	for _, queue := range s.declare("q", 2) {
+		s.Must(s.WaitWhole(s.ctx()))
+		first, err := s.Leader(s.ctx(), queue)
+		s.Must(err)
+		producer := s.Others(first)[0]
+		consumer := map[string]*node{"q0": first, "q1": producer}[queue]
+		l := s.steadyLoad(pace{burst: 100, rest: gentle.rest}, []string{queue}, producer, consumer)
+		s.eventually(func() error {
+			leader, err := s.Leader(s.ctx(), queue)
+			if err == nil && leader != producer {
+				err = fmt.Errorf("%s leads %s, whose producer is on %s", leader.Name, queue, producer.Name)
+			}
+			return err
+		})
+		l.awaitFlow()
+		l.finish()
+		s.verify([]string{queue})
+	}
+}
+
 func TestQueuesMadeWhileANodeIsDownGetTheirThirdReplica(t *testing.T) {
 	s := found(t, 3)
 	a, b, c := s.three()

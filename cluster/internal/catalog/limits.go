@@ -20,4 +20,6 @@ const (
 	// homeSlack is how many more queues than the least busy member a node may
 	// lead and still lead the next one that it declares.
 	homeSlack = 1
+	// rehomeSlack caps that difference when queues follow their producers.
+	rehomeSlack = 64
 )

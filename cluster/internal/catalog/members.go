@@ -216,6 +216,29 @@ func (m *Moved) plan(s *State) Change {
 	return Change{Queues: []Queue{q}}
 }
 
+// Rehome asks that a queue be led by the node of another of its replicas.
+type Rehome struct {
+	Queue uint64  `json:"queue"`
+	To    peer.ID `json:"to"`
+}
+
+func (r *Rehome) plan(s *State, c Conditions) (Change, error) {
+	old := s.Queue(r.Queue)
+	if old == nil || old.Home == r.To {
+		return Change{}, nil
+	}
+	p := newPlacer(s, c)
+	if _, has := old.ReplicaOn(r.To); !has || old.Target != nil || p.rank(r.To) != welcome {
+		return Change{}, fmt.Errorf("%w: that node cannot lead queue %q now", ErrRefused, old.Name)
+	}
+	if idlest := slices.MinFunc(p.staying, p.byHomes); p.load[r.To].Homes >= p.load[idlest].Homes+rehomeSlack {
+		return Change{}, fmt.Errorf("%w: that node leads its share of the queues", ErrRefused)
+	}
+	q := *old
+	q.Home = r.To
+	return Change{Queues: []Queue{q}}, nil
+}
+
 // Recovered returns the change that leaves survivor the only member, with the
 // only replica of each queue. A queue for which holds is false starts anew,
 // empty, under another id.

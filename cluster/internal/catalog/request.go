@@ -18,6 +18,7 @@ type Request struct {
 	Join        *Join        `json:"join,omitempty"`
 	Drain       *Drain       `json:"drain,omitempty"`
 	Moved       *Moved       `json:"moved,omitempty"`
+	Rehome      *Rehome      `json:"rehome,omitempty"`
 	PutAddress  *PutAddress  `json:"put_address,omitempty"`
 	DropAddress *DropAddress `json:"drop_address,omitempty"`
 	AddQueue    *AddQueue    `json:"add_queue,omitempty"`
@@ -67,6 +68,8 @@ func (r *Request) plan(s *State, c Conditions) (Change, error) {
 		return r.Drain.plan(s, c)
 	case r.Moved != nil:
 		return r.Moved.plan(s), nil
+	case r.Rehome != nil:
+		return r.Rehome.plan(s, c)
 	case r.PutAddress != nil:
 		return r.PutAddress.plan(s, r)
 	case r.DropAddress != nil:

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,11 +12,9 @@ import (
 	"pontoon/internal/topology"
 )
 
-// tidied places a queue on each list of nodes, the first its home, and lets
-// Tidy run to its end. It returns what each node is left with.
-func tidied(t rapid.TB, nodes []peer.ID, queues [][]peer.ID) (replicas, homes []int) {
-	var change Change
-	conditions := Conditions{}
+// placed adds fit nodes, and a queue on each list of them, the first its home.
+func placed(nodes []peer.ID, queues [][]peer.ID) (change Change, conditions Conditions) {
+	conditions = Conditions{}
 	for _, id := range nodes {
 		change.Members, conditions[id] = append(change.Members, Member{ID: id, Name: string(id)}), Fit
 	}
@@ -24,6 +23,12 @@ func tidied(t rapid.TB, nodes []peer.ID, queues [][]peer.ID) (replicas, homes []
 		change.Addresses = append(change.Addresses, Address{Address: topology.Address{Name: name, RoutingTypes: topology.TypesOf(topology.Anycast)}})
 		change.Queues = append(change.Queues, Queue{ID: uint64(i + 1), Queue: topology.Queue{Name: name, Address: name, RoutingType: topology.Anycast}, Placement: founded(on)})
 	}
+	return change, conditions
+}
+
+// tidied lets Tidy run to its end, and returns what each node is left with.
+func tidied(t rapid.TB, nodes []peer.ID, queues [][]peer.ID) (replicas, homes []int) {
+	change, conditions := placed(nodes, queues)
 	s := Empty()
 	apply := func(c Change) {
 		var err error
@@ -69,4 +74,29 @@ func TestAnyPlacementEvensOut(t *testing.T) {
 			t.Fatalf("replicas by node: %v; leaders: %v", replicas, homes)
 		}
 	})
+}
+
+func TestRehomeNeedsAFitReplicaAndStopsAtALimit(t *testing.T) {
+	change, conditions := placed([]peer.ID{"a", "b", "c", "d"}, slices.Repeat([][]peer.ID{{"a", "b", "c"}}, 2*rehomeSlack))
+	conditions["c"] = Unfit
+	s, err := Empty().With(&change)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, to := range []peer.ID{"c", "d", "no member"} {
+		if _, err := (&Rehome{Queue: 1, To: to}).plan(s, conditions); !errors.Is(err, ErrRefused) {
+			t.Errorf("a move to %s: %v", to, err)
+		}
+	}
+	for id := uint64(1); err == nil && id <= 2*rehomeSlack; id++ {
+		if change, err = (&Rehome{Queue: id, To: "b"}).plan(s, conditions); err == nil {
+			s, err = s.With(&change)
+		}
+	}
+	if led := s.Load("b").Homes; led != rehomeSlack || !errors.Is(err, ErrRefused) {
+		t.Errorf("b was given %d queues, and then: %v", led, err)
+	}
+	if again, err := (&Rehome{Queue: 1, To: "b"}).plan(s, conditions); !again.IsZero() || err != nil {
+		t.Errorf("a repeated request changes %+v: %v", again, err)
+	}
 }

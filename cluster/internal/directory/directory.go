@@ -34,6 +34,8 @@ type Catalog interface {
 	Summon(id uint64)
 	// Drop deletes a queue that has retired.
 	Drop(ctx context.Context, id uint64) error
+	// Rehome asks that a node lead a queue from now on.
+	Rehome(ctx context.Context, id uint64, to peer.ID) error
 	// EnsureQueue gives an address an anycast queue of its own name.
 	EnsureQueue(ctx context.Context, address string) error
 	// Fail ends the node, for a fault that leaves a replica unfit to go on.

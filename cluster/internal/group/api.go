@@ -145,6 +145,6 @@ type Member struct {
 type Counters struct {
 	Groups    int    // replicas running
 	Led       int    // of those, leaders
-	Elections uint64 // campaigns started, ever
+	Elections uint64 // campaigns started for want of a leader, so not handovers
 	Won       uint64 // leaderships gained, ever
 }

@@ -167,6 +167,7 @@ func (g *Group) stand(round int) {
 		return
 	}
 	if term, backed := g.canvass(round); backed && g.beginCampaign(false) {
+		g.host.elections.Add(1)
 		g.campaign(term)
 	}
 }
@@ -311,7 +312,6 @@ func (g *Group) campaign(above uint64) {
 	}()
 	ctx, cancel := context.WithTimeout(g.ctx, campaignTimeout)
 	defer cancel()
-	g.host.elections.Add(1)
 	if g.startElection(ctx, above) != nil {
 		return
 	}

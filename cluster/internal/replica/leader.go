@@ -48,6 +48,8 @@ type leader struct {
 	deferred    []func() // events that wait for recovering, or retiring, to end
 	consumers   int      // browsers aside
 	status      wire.Status
+	traffic     traffic
+	rehoming    bool // the catalog has been asked for another leader
 
 	accepted accepted
 	mover    mover

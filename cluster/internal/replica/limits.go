@@ -21,6 +21,12 @@ const (
 	acceptedWait     = 20 * time.Millisecond
 	acceptedMessages = 4096
 
+	// A queue's leader moves to a node that, over trafficWindow, sent mainShare of
+	// its messages, if they came at busyRate a second or more.
+	trafficWindow = 2 * time.Second
+	mainShare     = 0.9
+	busyRate      = 100
+
 	// maxDelayed caps the messages that wait out a redelivery delay in memory.
 	// Further failures are redelivered at once, so they end sooner, either way.
 	maxDelayed = 500_000

@@ -174,11 +174,14 @@ func (l *leader) receive(from peer.ID, number uint64, frame wire.Frame) {
 }
 
 func (l *leader) submit(s *session, f *wire.Submit) {
-	entry, err := l.vet(f.Entry)
+	entry, messages, err := l.vet(f.Entry)
 	if err != nil {
 		l.log().Warn("refused a command", "from", s.node, "error", err)
 		l.send(s, &wire.Done{Ticket: f.Ticket, Result: queue.Malformed})
 		return
+	}
+	if messages > 0 {
+		l.followProducers(s.node, messages)
 	}
 	l.recordAcceptedBy(acceptedAge)
 	number := s.number

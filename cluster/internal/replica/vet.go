@@ -10,10 +10,10 @@ import (
 
 // vet checks a node's command before every replica has to apply it, and marks
 // the messages that the queue takes only for the sake of an attached consumer.
-func (l *leader) vet(entry []byte) ([]byte, error) {
+func (l *leader) vet(entry []byte) (vetted []byte, messages int, err error) {
 	cmd, err := queue.Decode(entry)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	switch cmd := cmd.(type) {
 	case *queue.Enqueue:
@@ -21,11 +21,11 @@ func (l *leader) vet(entry []byte) ([]byte, error) {
 		if changed {
 			entry = queue.Append(nil, cmd)
 		}
-		return entry, err
+		return entry, int(cmd.Count), err
 	case *queue.Finish, *queue.Resolve, *queue.Forget, *queue.Checkpoint:
-		return entry, nil
+		return entry, 0, nil
 	}
-	return nil, fmt.Errorf("only a leader may propose %T", cmd)
+	return nil, 0, fmt.Errorf("only a leader may propose %T", cmd)
 }
 
 func (l *leader) vetBatch(cmd *queue.Enqueue) (changed bool, err error) {

@@ -237,6 +237,8 @@ func (c catalog) Drop(context.Context, uint64) error        { return errors.ErrU
 func (c catalog) EnsureQueue(context.Context, string) error { return errors.ErrUnsupported }
 func (c catalog) Fail(err error)                            { c.w.t.Errorf("a node failed: %v", err) }
 
+func (c catalog) Rehome(context.Context, uint64, peer.ID) error { return errors.ErrUnsupported }
+
 func (c catalog) Queue(id uint64) *directory.Queue {
 	q := c.w.groups[id-1].queue
 	return &directory.Queue{ID: id, Queue: q, Settings: c.w.table.QueueSettings(q)}

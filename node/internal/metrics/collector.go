@@ -37,7 +37,7 @@ var (
 	queues    = declare(gauge, "queues", "Replicated queues in the cluster.")
 	queuesLed = declare(gauge, "queues_led", "Replicated queues that this node leads.")
 	replicas  = declare(gauge, "replicas", "Queues of which this node keeps a copy.")
-	elections = declare(counter, "elections_total", "Campaigns that this node has begun.")
+	elections = declare(counter, "elections_total", "Campaigns that this node has begun for want of a leader.")
 	won       = declare(counter, "leaderships_total", "Leaderships that this node has gained.")
 
 	diskLow  = declare(gauge, "disk_low", "Whether this node is too short of disk to take new messages.")
