@@ -23,7 +23,7 @@ func TestCatchUp(t *testing.T) {
 	began := time.Now()
 	c.Must(away.Start())
 	c.waitWhole()
-	written := c.procNumber(away, "io", "wchar")
+	written := c.procNumber(away, "io", "write_bytes")
 	t.Logf("a follower that missed %d of %d MiB wrote %d MiB, and was current after %v", missed*size/mib, count*size/mib, written/mib, since(began))
 	if written > 2*missed*size+256*mib { // a message may be written to the journal and to a chunk
 		t.Error("it fetched more than it lacked")

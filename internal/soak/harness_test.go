@@ -78,7 +78,7 @@ func (c *cluster) leader(queue string) *testcluster.Node {
 
 func (c *cluster) followers(queue string) []*testcluster.Node { return c.Others(c.leader(queue)) }
 
-// via reaches a queue through a follower, which is the longer way.
+// via reaches a queue through a follower, which is the longer way until the leader follows the producer.
 func (c *cluster) via(queue string) load.Endpoint {
 	return load.Endpoint{Broker: c.followers(queue)[0].AMQPAddr, Address: queue}
 }
