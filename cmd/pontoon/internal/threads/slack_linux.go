@@ -7,7 +7,7 @@ import (
 
 // timerSlack is how late the kernel may end a thread's sleep. Go's own timers
 // are no finer than a millisecond.
-const timerSlack = 250 * time.Microsecond
+const timerSlack = time.Millisecond
 
 // relaxTimers slows the runtime's monitor thread, which each sync wakes and which
 // then polls as fast as the kernel lets it: every 70 µs, by default.
