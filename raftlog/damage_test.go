@@ -208,6 +208,20 @@ func TestAHarmedWitnessIsIgnoredAndMended(t *testing.T) {
 	}
 }
 
+func TestAWitnessDeletedWhileRunningIsMadeAgain(t *testing.T) {
+	d, segment := simdisk.New(), filepath.Join(testDir, "000000000001.segment")
+	j := openOn(t, Options{FS: d})
+	q := mustRestore(t, j.Log(1))
+	must(t, q.enqueue(1, 10))
+	must(t, d.Remove(filepath.Join(testDir, "witness")))
+	must(t, j.wal.VerifySizes())
+	must(t, q.enqueue(1, 1000))
+	d = killed(t, d)
+	must(t, d.FlipBit(segment, 800))
+	_, err := Open(testDir, Options{FS: d})
+	wantDamage(t, err, segment)
+}
+
 // killed returns what the death of the process would leave: every write.
 func killed(t testing.TB, d *simdisk.Disk) *simdisk.Disk {
 	return diskWith(t, readFiles(t, d, testDir))

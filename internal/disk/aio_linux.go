@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
@@ -16,10 +18,10 @@ import (
 // sockets go unread. So this uses the kernel's asynchronous I/O where it may.
 func writeParked(fd int, p []byte, offset int64) (int, error) {
 	if a := takeAIO(); a != nil {
-		defer a.release()
 		if a.submit(fd, p, offset) {
-			return a.wait()
+			return a.finish()
 		}
+		a.release()
 	}
 	return syscall.Pwrite(fd, p, offset)
 }
@@ -62,7 +64,8 @@ const (
 // milliseconds. There are as many as writes were ever under way at once.
 var aios struct {
 	sync.Mutex
-	idle []*aio
+	idle      []*aio
+	abandoned []*aio // with their buffers still pinned
 }
 
 // takeAIO returns nil if the kernel has none to give.
@@ -113,23 +116,38 @@ func (a *aio) submit(fd int, p []byte, offset int64) bool {
 	return taken == 1
 }
 
-// wait never reads the bell: the poller is woken by each ring, whatever the count.
-func (a *aio) wait() (int, error) {
+// finish waits for the write. It never reads the bell: the poller is woken by each
+// ring, whatever the count.
+func (a *aio) finish() (int, error) {
 	var event ioEvent
-	var errno syscall.Errno
+	var failure error
 	err := a.poller.Read(func(uintptr) (finished bool) {
-		var n uintptr
-		var noWait syscall.Timespec
-		n, _, errno = syscall.RawSyscall6(syscall.SYS_IO_GETEVENTS, a.context, 0, 1, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&noWait)), 0)
-		return n != 0
+		finished, failure = a.collect(&event)
+		return finished || failure != nil
 	})
-	switch {
-	case err != nil:
-		return 0, err
-	case errno != 0:
-		return 0, errno
-	case event.result < 0:
+	if err = errors.Join(err, failure); err != nil {
+		// The write may yet end, and must not pass for another's. So a is not used again.
+		aios.Lock()
+		defer aios.Unlock()
+		aios.abandoned = append(aios.abandoned, a)
+		return 0, fmt.Errorf("wait for the kernel: %s", err.Error()) // unwrapped, so that nobody tries again
+	}
+	a.release()
+	if event.result < 0 {
 		return 0, syscall.Errno(-event.result)
 	}
 	return int(event.result), nil
+}
+
+// collect takes the write's event, if it is there.
+func (a *aio) collect(event *ioEvent) (bool, error) {
+	var noWait syscall.Timespec
+	for {
+		n, _, errno := syscall.RawSyscall6(syscall.SYS_IO_GETEVENTS, a.context, 0, 1, uintptr(unsafe.Pointer(event)), uintptr(unsafe.Pointer(&noWait)), 0)
+		if errno == 0 {
+			return n == 1, nil
+		} else if errno != syscall.EINTR { // which it gives even with no time to wait
+			return false, errno
+		}
+	}
 }

@@ -30,8 +30,8 @@ func (f *osFile) WriteThrough(p []byte, offset int64) error {
 	}
 	n, err := writeParked(int(f.direct.file.Fd()), p, offset)
 	switch {
-	case errors.Is(err, syscall.EINVAL), err == nil && n < len(p):
-		// The disk wants larger blocks, or has a fault that the usual way will name.
+	case errors.Is(err, syscall.EINVAL), errors.Is(err, syscall.EINTR), err == nil && n < len(p):
+		// The disk wants larger blocks, a signal came, or there is a fault that the usual way will name.
 		return WriteAndSync(f, p, offset)
 	case err != nil:
 		return &fs.PathError{Op: "write", Path: f.Name(), Err: err}

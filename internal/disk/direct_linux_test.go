@@ -1,9 +1,11 @@
 package disk
 
 import (
+	"context"
 	"errors"
 	"os"
-	"path/filepath"
+	"runtime"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -26,22 +28,53 @@ func TestDirectWritesAreDurable(t *testing.T) {
 	}
 }
 
+// The kernel refuses the first of these at once, and the second only in its event.
 func TestParkedWriteReportsItsError(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, nil, 0o600))
-	for _, c := range []struct {
-		path string
-		flag int
-		want error
-	}{
-		{path, os.O_RDONLY, syscall.EBADF},
-		{"/dev/full", os.O_WRONLY, syscall.ENOSPC},
-	} {
-		f, err := os.OpenFile(c.path, c.flag, 0)
-		must(t, err)
-		if n, err := writeParked(int(f.Fd()), Pages(1), 0); !errors.Is(err, c.want) {
-			t.Errorf("a write to %s gives %d, %v; want %v", c.path, n, err, c.want)
+	f, path := allocated(t, 2*PageBytes)
+	readOnly, err := os.Open(path)
+	must(t, err)
+	defer readOnly.Close()
+	if n, err := writeParked(int(readOnly.Fd()), Pages(1), 0); !errors.Is(err, syscall.EBADF) {
+		t.Errorf("a write to a read-only file gives %d, %v", n, err)
+	}
+	if direct := openDirect(f.(*osFile).File); direct != nil {
+		defer direct.Close()
+		if n, err := writeParked(int(direct.Fd()), Pages(1), 1); !errors.Is(err, syscall.EINVAL) {
+			t.Errorf("a direct write at an odd offset gives %d, %v", n, err)
 		}
-		must(t, f.Close())
+	}
+}
+
+// Go signals its own threads, to preempt them and to collect garbage.
+func TestSignalsDoNotDisturbAParkedWrite(t *testing.T) {
+	f, _ := allocated(t, PageBytes)
+	file := f.(*osFile).File
+	if direct := openDirect(file); direct != nil {
+		defer direct.Close()
+		file = direct
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var pest sync.WaitGroup
+	defer pest.Wait()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	thread := syscall.Gettid()
+	pest.Go(func() {
+		for ctx.Err() == nil && syscall.Tgkill(os.Getpid(), thread, syscall.SIGURG) == nil {
+			runtime.Gosched()
+		}
+	})
+	page := randomPages(1)
+	for i := range 300 {
+		if n, err := writeParked(int(file.Fd()), page, 0); n != len(page) || err != nil {
+			t.Fatalf("write %d gives %d, %v", i, n, err)
+		}
+	}
+	if a := newAIO(); a != nil {
+		if len(aios.idle) == 0 {
+			t.Error("the kernel has asynchronous I/O, but it was not used")
+		}
+		a.release()
 	}
 }

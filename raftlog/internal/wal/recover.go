@@ -156,6 +156,9 @@ func (w *WAL) VerifySizes() error {
 		}
 	}
 	w.reserved = w.reserved && w.hasReserve()
+	if _, err := w.cfg.FS.Size(w.path(witnessName)); err != nil {
+		w.witnessGone.Store(true)
+	}
 	if w.manifestDamage() == nil {
 		return nil
 	}

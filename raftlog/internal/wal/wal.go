@@ -48,7 +48,9 @@ type WAL struct {
 	giveUp  func() // closes closing, once
 	writer  sync.WaitGroup
 	pages   pageWriter // the writer's
-	witness disk.File  // the writer's; nil until its first frame
+	witness disk.File  // the writer's; nil until it is needed
+
+	witnessGone atomic.Bool // its file was deleted under the writer
 
 	readingLarge sync.Mutex // taken before mu
 
@@ -190,6 +192,7 @@ func (w *WAL) Stats() Stats {
 
 // Fail stops all writing for good. After a failed sync the kernel may have
 // dropped the dirty pages, so a second try that succeeds would prove nothing.
+// Only a full disk gets one, and then the whole frame is written again.
 func (w *WAL) Fail(err error) {
 	if w.stop(err) && w.cfg.OnFatal != nil {
 		w.cfg.OnFatal(err)

@@ -49,8 +49,11 @@ func (w *WAL) flush(pending []Write) error {
 		length += pending[n].size()
 	}
 	frame := pending[:n]
-	began := time.Now()
-	if err := w.untilSpace(func() error { return w.pages.writeFrame(seg, frame, length) }); err != nil {
+	var began time.Time
+	if err := w.untilSpace(func() error {
+		began = time.Now()
+		return w.pages.writeFrame(seg, frame, length)
+	}); err != nil {
 		return err
 	}
 	took := time.Since(began)
