@@ -108,7 +108,7 @@ func (v catalogView) Queue(id uint64) *directory.Queue {
 	if q == nil {
 		return nil
 	}
-	info := &directory.Queue{ID: id, Queue: q.Queue, Settings: s.Table.QueueSettings(q.Queue), Owner: q.Owner, OwnerBoot: q.OwnerBoot}
+	info := &directory.Queue{ID: id, Queue: q.Queue, Settings: s.Table.QueueSettings(q.Queue), Followed: q.Followed, Owner: q.Owner, OwnerBoot: q.OwnerBoot}
 	for _, r := range q.Wanted() {
 		info.Replicas = append(info.Replicas, r.Node)
 	}

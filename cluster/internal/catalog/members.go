@@ -235,7 +235,7 @@ func (r *Rehome) plan(s *State, c Conditions) (Change, error) {
 		return Change{}, fmt.Errorf("%w: that node leads its share of the queues", ErrRefused)
 	}
 	q := *old
-	q.Home = r.To
+	q.Home, q.Followed = r.To, true
 	return Change{Queues: []Queue{q}}, nil
 }
 

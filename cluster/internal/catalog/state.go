@@ -97,6 +97,8 @@ type Placement struct {
 	Founders []group.Replica `json:"founders,omitempty"`
 	// Home is the member that should lead when it can.
 	Home peer.ID `json:"home,omitempty"`
+	// Followed means that the queue's producers drew it there. Evening out leaves it.
+	Followed bool `json:"followed,omitempty"`
 	// LastReplica is the highest replica number given, and LastSettled was the
 	// highest when the latest move ended.
 	LastReplica uint64 `json:"last_replica,omitempty"`

@@ -52,6 +52,7 @@ func (t *tidier) set(old *Queue, placement Placement) {
 	count(t.load, &placement, +1)
 	q := *old
 	q.Placement = placement
+	q.Followed = old.Followed && q.Home == old.Home
 	t.changed = append(t.changed, q)
 }
 
@@ -124,7 +125,7 @@ func (t *tidier) spreadReplicas(q *Queue) (Placement, bool) {
 // spreadHomes leaves a queue whose home is down as it is: it returns there.
 func (t *tidier) spreadHomes(q *Queue) (Placement, bool) {
 	return t.rehome(q, func(to peer.ID) bool {
-		return t.rank(q.Home) == welcome && t.load[q.Home].Homes > t.load[to].Homes+1
+		return !q.Followed && t.rank(q.Home) == welcome && t.load[q.Home].Homes > t.load[to].Homes+1
 	})
 }
 
@@ -134,7 +135,9 @@ func (t *tidier) relayHomes() {
 	passable := map[[2]peer.ID]*Queue{} // by its home and another node that could lead it
 	for q := range t.s.Queues() {
 		for _, r := range q.Replicas {
-			passable[[2]peer.ID{q.Home, r.Node}] = q
+			if !q.Followed {
+				passable[[2]peer.ID{q.Home, r.Node}] = q
+			}
 		}
 	}
 	nodes := slices.DeleteFunc(slices.Clone(t.staying), func(id peer.ID) bool { return t.rank(id) != welcome })

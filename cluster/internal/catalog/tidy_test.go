@@ -100,3 +100,33 @@ func TestRehomeNeedsAFitReplicaAndStopsAtALimit(t *testing.T) {
 		t.Errorf("a repeated request changes %+v: %v", again, err)
 	}
 }
+
+func TestEveningOutLeavesFollowedQueuesButADrainDoesNot(t *testing.T) {
+	change, conditions := placed([]peer.ID{"a", "b", "c"}, slices.Repeat([][]peer.ID{{"a", "b", "c"}}, 9))
+	s := Empty()
+	apply := func(change Change, err error) {
+		t.Helper()
+		if err == nil {
+			s, err = s.With(&change)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	tidy := func() {
+		for change, done := Tidy(s, conditions, true); !done; change, done = Tidy(s, conditions, true) {
+			apply(change, nil)
+		}
+	}
+	apply(change, nil)
+	for id := range uint64(5) {
+		apply((&Rehome{Queue: id + 1, To: "b"}).plan(s, conditions))
+	}
+	if tidy(); s.Load("a").Homes != 2 || s.Load("b").Homes != 5 {
+		t.Errorf("a leads %d queues and b %d, want 2 and 5", s.Load("a").Homes, s.Load("b").Homes)
+	}
+	apply(Change{Members: []Member{{ID: "b", Name: "b", Draining: true}}}, nil)
+	if tidy(); s.Load("b").Homes != 0 || s.Queue(1).Followed {
+		t.Errorf("drained, b leads %d queues, and the first is placed as %+v", s.Load("b").Homes, s.Queue(1).Placement)
+	}
+}

@@ -142,7 +142,7 @@ func TestEmptyReplicaNeitherVotesNorStands(t *testing.T) {
 	if _, err := a.ask(within(t), Replica{empty.self.Node, 2}, request{op: opVote}); !errors.Is(err, errAbsent) {
 		t.Errorf("a request for another replica on that node = %v", err)
 	}
-	if c.elections() > 0 {
+	if c.elections() > 0 || empty.raft.CurrentTerm() > 0 {
 		t.Error("someone campaigned without a majority")
 	}
 }

@@ -147,6 +147,9 @@ func TestEveryHandOverLeavesAWritableLeader(t *testing.T) {
 		c.leader(to).write(1, 10)
 	}
 	c.agree(24, r...)
+	if held := c.elections(); held >= 12 {
+		t.Errorf("12 handovers count as %d elections", held)
+	}
 }
 
 func TestFailedHandOverKeepsTheTerm(t *testing.T) {

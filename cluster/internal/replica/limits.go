@@ -22,10 +22,12 @@ const (
 	acceptedMessages = 4096
 
 	// A queue's leader moves to a node that, over trafficWindow, sent mainShare of
-	// its messages, if they came at busyRate a second or more.
-	trafficWindow = 2 * time.Second
-	mainShare     = 0.9
-	busyRate      = 100
+	// its messages, if they came at busyRate a second or more. To move it again, that
+	// must hold for followAgainAfter, so that it does not chase clients that roam.
+	trafficWindow    = 2 * time.Second
+	mainShare        = 0.9
+	busyRate         = 100
+	followAgainAfter = time.Minute
 
 	// maxDelayed caps the messages that wait out a redelivery delay in memory.
 	// Further failures are redelivered at once, so they end sooner, either way.

@@ -8,16 +8,18 @@ import (
 	"pontoon/cluster/internal/peer"
 )
 
-// traffic counts a queue's new messages by the node that sent them.
+// traffic counts the messages sent to a queue, by node, one window at a time.
 type traffic struct {
 	since  time.Time
 	total  int
 	byNode map[peer.ID]int
+
+	main    peer.ID       // the node that sent nearly all of a busy queue's, if any
+	mainFor time.Duration // in the windows so far
 }
 
-// add counts messages. Once in each trafficWindow it names the node that sent
-// nearly all, if the queue was busy and there is one.
-func (t *traffic) add(from peer.ID, messages int, now time.Time) (main peer.ID) {
+// add counts messages, and reports whether that ended a window.
+func (t *traffic) add(from peer.ID, messages int, now time.Time) (ended bool) {
 	if t.byNode == nil {
 		t.since, t.byNode = now, map[peer.ID]int{}
 	}
@@ -25,27 +27,43 @@ func (t *traffic) add(from peer.ID, messages int, now time.Time) (main peer.ID) 
 	t.byNode[from] += messages
 	elapsed := now.Sub(t.since)
 	if elapsed < trafficWindow {
-		return ""
+		return false
 	}
-	if total := float64(t.total); total >= busyRate*elapsed.Seconds() && float64(t.byNode[from]) >= mainShare*total {
-		main = from
+	var main peer.ID
+	// A window that ends late had a gap, whatever its average.
+	if total := float64(t.total); elapsed < 2*trafficWindow && total >= busyRate*elapsed.Seconds() {
+		for node, count := range t.byNode {
+			if float64(count) >= mainShare*total {
+				main = node
+			}
+		}
 	}
-	*t = traffic{}
-	return main
+	if main != t.main {
+		t.main, t.mainFor = main, 0
+	}
+	t.mainFor += elapsed
+	t.since, t.total = now, 0
+	clear(t.byNode)
+	return true
 }
 
 // followProducers asks for the queue to be led by the node that its messages
 // come through. That spares each a round trip, and a copy over the network.
 func (l *leader) followProducers(from peer.ID, messages int) {
-	main := l.traffic.add(from, messages, l.now)
-	if l.rehoming || main == l.host.net.ID() || !slices.Contains(l.info.Replicas, main) {
+	if !l.traffic.add(from, messages, l.now) || l.rehoming || l.info.Followed && l.traffic.mainFor < followAgainAfter {
+		return
+	}
+	main, log := l.traffic.main, l.log()
+	if main == l.host.net.ID() || !slices.Contains(l.info.Replicas, main) {
 		return
 	}
 	l.rehoming = true
 	l.host.spawn(func() {
 		ctx, cancel := context.WithTimeout(l.host.ctx, catalogWait)
 		defer cancel()
-		_ = l.host.catalog.Rehome(ctx, l.id, main) // if it failed, the next window asks again
+		if l.host.catalog.Rehome(ctx, l.id, main) == nil { // or else the next window asks again
+			log.Info("a queue's leader moves to the node of its producers", "peer", main)
+		}
 		l.post(func() { l.rehoming = false })
 	})
 }

@@ -1,7 +1,7 @@
 package replica
 
 import (
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,27 +9,29 @@ import (
 )
 
 func TestMainSender(t *testing.T) {
+	busy := strings.Repeat
 	for name, c := range map[string]struct {
-		senders string // in turn, one message each
-		gap     time.Duration
-		want    []peer.ID
+		// Each letter is a millisecond, in which that node sends a message, or none does.
+		sends   string
+		main    peer.ID
+		windows time.Duration
 	}{
-		"one busy node":       {"a", time.Millisecond, []peer.ID{"a", "a"}},
-		"with a few strays":   {"aaaaaaaaaaaaaaaaaaab", time.Millisecond, []peer.ID{"a", "a"}},
-		"a trickle":           {"a", 20 * time.Millisecond, nil},
-		"two nodes":           {"ab", time.Millisecond, nil},
-		"most, but not quite": {"aaaaab", time.Millisecond, nil},
+		"too soon to tell":     {busy("a", 1900), "", 0},
+		"one busy node":        {busy("a", 6500), "a", 3},
+		"with a few strays":    {busy("b"+busy("a", 19), 230), "a", 2},
+		"most, but not nearly": {busy("aaaaab", 500), "", 0},
+		"a trickle":            {busy("a"+busy(" ", 19), 200), "", 0},
+		"a burst and a gap":    {busy("a", 1500) + busy(" ", 3000) + "a", "", 0},
+		"a client that moves":  {busy("a", 4000) + busy("b", 2500), "b", 1},
 	} {
 		var counts traffic
-		var named []peer.ID
-		for i := range int(5 * time.Second / c.gap) {
-			now := time.Unix(1, 0).Add(time.Duration(i) * c.gap)
-			if main := counts.add(peer.ID(c.senders[i%len(c.senders)]), 1, now); main != "" {
-				named = append(named, main)
+		for i, node := range c.sends {
+			if node != ' ' {
+				counts.add(peer.ID(node), 1, time.UnixMilli(int64(i)))
 			}
 		}
-		if !slices.Equal(named, c.want) {
-			t.Errorf("%s: in five seconds it named %v, want %v", name, named, c.want)
+		if counts.main != c.main || c.main != "" && counts.mainFor != c.windows*trafficWindow {
+			t.Errorf("%s: the main sender is %q, for %v", name, counts.main, counts.mainFor)
 		}
 	}
 }
