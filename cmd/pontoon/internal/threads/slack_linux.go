@@ -9,7 +9,7 @@ import (
 // are no finer than a millisecond.
 const timerSlack = time.Millisecond
 
-// relaxTimers slows the runtime's monitor thread, which each sync wakes and which
+// relaxTimers slows the runtime's monitor thread, which each disk write wakes and which
 // then polls as fast as the kernel lets it: every 70 µs, by default.
 //
 // The call stops the world until every thread answers, so it must not be made
