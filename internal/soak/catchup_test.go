@@ -30,7 +30,8 @@ func TestCatchUp(t *testing.T) {
 	}
 
 	c.Must(away.Wipe())
-	producer := &load.Producer{Endpoint: at, First: count, Size: size}
+	// A producer that took all of the disks' rate would leave it none to gain with.
+	producer := &load.Producer{Endpoint: at, First: count, Size: size, Window: 16}
 	stopWriting := c.background(producer)
 	c.awaitProgress(producer)
 	began = time.Now()
