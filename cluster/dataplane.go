@@ -127,7 +127,15 @@ func (v catalogView) Fail(err error)            { v.c.ctl.Fail(err) }
 func (v catalogView) Drop(ctx context.Context, id uint64) error { return v.c.ctl.DropQueue(ctx, id) }
 
 func (v catalogView) Rehome(ctx context.Context, id uint64, to peer.ID) error {
+	s := v.c.ctl.State()
+	q, node := s.Queue(id), s.Member(to)
+	if q == nil || node == nil || q.Home == to { // a stand-in hands over unasked, once the home is fit
+		return nil
+	}
 	_, err := v.c.ctl.Do(ctx, catalog.Request{Rehome: &catalog.Rehome{Queue: id, To: to}})
+	if err == nil {
+		v.c.log.Info("a queue's leader moves to the node of its producers", "queue", q.Name, "to", node.Name)
+	}
 	return err
 }
 

@@ -53,7 +53,7 @@ func (l *leader) followProducers(from peer.ID, messages int) {
 	if !l.traffic.add(from, messages, l.now) || l.rehoming || l.info.Followed && l.traffic.mainFor < followAgainAfter {
 		return
 	}
-	main, log := l.traffic.main, l.log()
+	main := l.traffic.main
 	if main == l.host.net.ID() || !slices.Contains(l.info.Replicas, main) {
 		return
 	}
@@ -61,9 +61,7 @@ func (l *leader) followProducers(from peer.ID, messages int) {
 	l.host.spawn(func() {
 		ctx, cancel := context.WithTimeout(l.host.ctx, catalogWait)
 		defer cancel()
-		if l.host.catalog.Rehome(ctx, l.id, main) == nil { // or else the next window asks again
-			log.Info("a queue's leader moves to the node of its producers", "peer", main)
-		}
+		_ = l.host.catalog.Rehome(ctx, l.id, main) // if refused, the next window asks again
 		l.post(func() { l.rehoming = false })
 	})
 }
