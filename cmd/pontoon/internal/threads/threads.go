@@ -23,10 +23,13 @@ const (
 	interval = 100 * time.Millisecond
 	// A node is strained if it takes over maxCores, or if more than one goroutine
 	// in slowShare, and at least minSlow of those sampled, waited over slowWait to run.
-	maxCores  = 0.75
-	slowWait  = 100 * time.Microsecond
-	slowShare = 10
-	minSlow   = 4
+	// On one processor it is singleSlowShare: a busy host alone delays one in ten,
+	// and more threads make that worse, while a backlog of work delays most.
+	maxCores        = 0.75
+	slowWait        = 100 * time.Microsecond
+	slowShare       = 10
+	singleSlowShare = 4
+	minSlow         = 4
 	// A node returns to one processor after minPatience intervals without strain.
 	// Each time that proves wrong at once, it waits twice as long, up to maxPatience.
 	minPatience = 5
@@ -54,7 +57,7 @@ func govern(ctx context.Context) {
 			return
 		case <-timer.C:
 		}
-		switch changed := g.observe(m.read().strained()); {
+		switch changed := g.observe(m.read().strained(g.single)); {
 		case changed && g.single:
 			runtime.GOMAXPROCS(1)
 		case changed:
@@ -96,8 +99,12 @@ type load struct {
 	waits, slow  uint64 // of the goroutines that the runtime sampled
 }
 
-func (l load) strained() bool {
-	return l.cpu.Seconds() > maxCores*l.elapsed.Seconds() || l.slow >= minSlow && l.slow*slowShare > l.waits
+func (l load) strained(single bool) bool {
+	share := uint64(slowShare)
+	if single {
+		share = singleSlowShare
+	}
+	return l.cpu.Seconds() > maxCores*l.elapsed.Seconds() || l.slow >= minSlow && l.slow*share > l.waits
 }
 
 type meter struct {

@@ -46,15 +46,16 @@ func TestPatienceGrowsWhileOneProcessorIsTooFew(t *testing.T) {
 func TestStrain(t *testing.T) {
 	for name, c := range map[string]struct {
 		load
-		want bool
+		onOne, onAll bool
 	}{
-		"idle, with a late timer": {load{interval, interval / 100, 2, 1}, false},
-		"a lone sender":           {load{interval, interval / 2, 300, 5}, false},
-		"goroutines that queue":   {load{interval, interval / 2, 300, 60}, true},
-		"one long computation":    {load{interval, interval, 0, 0}, true},
+		"idle, with a late timer":      {load{interval, interval / 100, 2, 1}, false, false},
+		"a lone sender":                {load{interval, interval / 2, 300, 5}, false, false},
+		"a lone sender on a busy host": {load{interval, interval / 3, 136, 19}, false, true},
+		"goroutines that queue":        {load{interval, interval / 2, 300, 100}, true, true},
+		"one long computation":         {load{interval, interval, 0, 0}, true, true},
 	} {
-		if c.strained() != c.want {
-			t.Errorf("%s: strained = %v", name, !c.want)
+		if onOne, onAll := c.strained(true), c.strained(false); onOne != c.onOne || onAll != c.onAll {
+			t.Errorf("%s: strained = %v on one processor, and %v on all", name, onOne, onAll)
 		}
 	}
 }
