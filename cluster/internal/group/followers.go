@@ -121,13 +121,36 @@ func (t *tenure) notify(chosen func(*follower) bool) {
 
 // rest holds back a queue's follower that was not needed for a small commit. If
 // more follows at once, it then takes several entries with one request and one
-// sync. Should the quicker follower falter, a commit waits restTime at most.
+// sync. Should the quicker follower falter, a commit waits twice restTime at most.
 func (t *tenure) rest(f *follower, sent []*raft.Log) {
-	g := t.group
-	if g.store.journal == nil || g.raft.CommitIndex() < sent[len(sent)-1].Index {
+	g, has := t.group, sent[len(sent)-1].Index
+	if g.store.journal == nil || g.raft.CommitIndex() < has {
 		return
 	}
-	if _, size := g.store.fit(sent); size < restBytes && len(sent) < maxAppendEntries {
-		_ = t.sleep(f.ctx, restTime) // the library sees to an early end
+	if _, size := g.store.fit(sent); size >= restBytes || len(sent) >= maxAppendEntries {
+		return
 	}
+	for range maxRests {
+		last := g.raft.LastIndex()
+		if t.sleep(f.ctx, restTime) != nil { // the library sees to an early end
+			return
+		}
+		if commit := g.raft.CommitIndex(); commit <= last || !g.store.trickle(has, commit) {
+			return
+		}
+	}
+}
+
+// trickle reports whether the entries after from, through to, are so few and
+// small that a follower may fall as far behind again, and still rest after taking them.
+func (s *store) trickle(from, to uint64) bool {
+	if to-from >= maxAppendEntries/2 {
+		return false
+	}
+	total := 0
+	for index := from + 1; index <= to; index++ {
+		_, _, size, _ := s.journal.Header(index)
+		total += size
+	}
+	return total < restBytes/2
 }

@@ -31,9 +31,11 @@ const (
 	// flushDelay is how long a commit may stay unknown to a queue's followers.
 	// Under load the next request tells them first, at no cost.
 	flushDelay = 20 * time.Millisecond
-	// A follower that a commit of under restBytes did not need gets nothing for restTime.
-	restBytes = 32 << 10
-	restTime  = 15 * time.Millisecond
+	// A follower that a commit of under restBytes did not need gets nothing for
+	// restTime, and up to maxRests times that while a trickle commits without it.
+	restBytes = 128 << 10
+	restTime  = 10 * time.Millisecond
+	maxRests  = 6
 	// maxServing caps the requests one replica holds while its disk is slow.
 	// More are answered "busy".
 	maxServing = 16
