@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -54,6 +55,8 @@ func newBridge(ctx context.Context, c *cluster.Cluster, log *slog.Logger, config
 	}
 	return b
 }
+
+func (b *bridge) runs(config topology.Bridge) bool { return reflect.DeepEqual(config, b.config) }
 
 func (b *bridge) paused() bool { return topology.Or(b.config.Paused, false) }
 

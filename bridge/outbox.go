@@ -34,7 +34,7 @@ func (b *bridge) provideOutbox(view cluster.View, m match) (err error) {
 	}
 	want := m.outbox(m.nameFor(m.address))
 	existing, exists := view.Queue(want.Name)
-	if exists && existing.Filter == want.Filter {
+	if exists && existing.Filter == want.Filter || b.outdatedIn(view) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, clusterTimeout)
@@ -48,6 +48,12 @@ func (b *bridge) provideOutbox(view cluster.View, m match) (err error) {
 		return fmt.Errorf("the outbox of policy %s for %s: %w", m.Name, m.address, err)
 	}
 	return nil
+}
+
+// outdatedIn reports whether view has changed or removed the bridge. It is then
+// about to be stopped, and must not undo the work of the sweeper or its successor.
+func (b *bridge) outdatedIn(view cluster.View) bool {
+	return !slices.ContainsFunc(view.Table().Rules().Bridges, b.runs)
 }
 
 // source returns the queue that the sender takes from, and what to call when it

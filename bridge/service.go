@@ -11,7 +11,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"reflect"
 	"sync"
 
 	"pontoon/cluster"
@@ -71,7 +70,7 @@ func (s *Service) reconcile(ctx context.Context, owned map[string]topology.Bridg
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, b := range s.bridges {
-		if config, ok := owned[name]; !ok || !reflect.DeepEqual(config, b.config) {
+		if config, ok := owned[name]; !ok || !b.runs(config) {
 			b.stop()
 		}
 	}
