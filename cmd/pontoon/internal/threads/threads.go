@@ -24,7 +24,7 @@ const (
 	// A node is strained if it takes over maxCores, or if more than one goroutine
 	// in slowShare, and at least minSlow of those sampled, waited over slowWait to run.
 	// On one processor it is singleSlowShare: a busy host alone delays one in ten,
-	// and more threads make that worse, while a backlog of work delays most.
+	// and more threads make that worse, while a backlog of work delays about a third.
 	maxCores        = 0.75
 	slowWait        = 100 * time.Microsecond
 	slowShare       = 10

@@ -51,6 +51,7 @@ func TestStrain(t *testing.T) {
 		"idle, with a late timer":      {load{interval, interval / 100, 2, 1}, false, false},
 		"a lone sender":                {load{interval, interval / 2, 300, 5}, false, false},
 		"a lone sender on a busy host": {load{interval, interval / 3, 136, 19}, false, true},
+		"a fifth of them slow":         {load{interval, interval / 2, 300, 60}, false, true},
 		"goroutines that queue":        {load{interval, interval / 2, 300, 100}, true, true},
 		"one long computation":         {load{interval, interval, 0, 0}, true, true},
 	} {
