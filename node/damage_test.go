@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"pontoon/cluster"
 	"pontoon/internal/api"
@@ -23,6 +24,7 @@ const (
 	smallSegment = 32 << 10
 	backlogCount = 200
 	backlogQueue = "the-backlog"
+	flippedByte  = 16
 )
 
 // storageCluster is a cluster whose nodes a test stops, harms and starts again.
@@ -188,11 +190,38 @@ func flipBit(path string) error {
 	data, err := os.ReadFile(path)
 	for at := 0; err == nil && at < len(data); at++ {
 		isCatalog := filepath.Base(path) == "catalog.db"
-		if isCatalog && bytes.HasPrefix(data[at:], []byte(backlogQueue)) || !isCatalog && at == 16 {
+		if isCatalog && bytes.HasPrefix(data[at:], []byte(backlogQueue)) || !isCatalog && at == flippedByte {
 			_, err = f.WriteAt([]byte{data[at] ^ 1}, int64(at))
 		}
 	}
 	return err
+}
+
+// stickBit flips a segment's bit, and does so again whenever it is mended: a
+// running journal writes its unfinished page anew, from memory, with each frame.
+func stickBit(t *testing.T, path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	var sticking sync.WaitGroup
+	t.Cleanup(func() {
+		sticking.Wait()
+		f.Close()
+	})
+	bad := make([]byte, 1)
+	if _, err := f.ReadAt(bad, flippedByte); err != nil {
+		return err
+	}
+	bad[0] ^= 1
+	sticking.Go(func() {
+		for found := make([]byte, 1); t.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			if _, err := f.ReadAt(found, flippedByte); err == nil && found[0] != bad[0] {
+				_, _ = f.WriteAt(bad, flippedByte) // if it fails, so does the wait for the damage
+			}
+		}
+	})
+	return nil
 }
 
 // eachDamage runs a test for every harm to every kind of file, of a node that is
@@ -211,7 +240,11 @@ func eachDamage(t *testing.T, test func(t *testing.T, kind string, running bool,
 						test(t, kind, running, func(dataDir string) string {
 							paths := find(dataDir)
 							for _, path := range paths {
-								ok(t, harm(path))
+								if running && how == "flipped" && filepath.Ext(path) == ".segment" {
+									ok(t, stickBit(t, path))
+								} else {
+									ok(t, harm(path))
+								}
 							}
 							return paths[0]
 						})

@@ -132,6 +132,21 @@ func TestDamageWhileRunningIsFoundWithoutAReader(t *testing.T) {
 	})
 }
 
+func TestNextFrameMendsTheUnfinishedPage(t *testing.T) {
+	d := simdisk.New()
+	j := openOn(t, Options{FS: d})
+	q := mustRestore(t, j.Log(1))
+	must(t, q.enqueue(1, 100))
+	must(t, d.FlipBit(filepath.Join(testDir, "000000000001.segment"), 50))
+	must(t, q.enqueue(1, 100))
+	must(t, j.Close())
+	restored := mustRestore(t, openOn(t, Options{FS: d, MustExist: true}).Log(1))
+	must(t, restored.verify())
+	if last, _ := restored.log.LastIndex(); last != 2 {
+		t.Fatalf("the log ends at %d, want 2", last)
+	}
+}
+
 func TestDamagedEntryIsNeverReturned(t *testing.T) {
 	d, reports := simdisk.New(), 0
 	j := openOn(t, Options{FS: d, OnDamage: func(*DamageError) { reports++ }})
