@@ -80,6 +80,21 @@ func TestProofIsBoundToItsConnection(t *testing.T) {
 	b.awaitLog("the cluster secrets differ")
 }
 
+func TestAbandonedHandshakeLeavesNoPeer(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, Config{ID: "a"}), startNode(t, Config{ID: "b"})
+	b.Close() // so that a's own dial finds nobody
+	c, err := b.dial(t.Context(), a.Addr().String(), hello{Purpose: forSession})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if peers := a.Peers(); len(peers) != 1 {
+		t.Fatalf("during the handshake the peers are %v, want b", peers)
+	}
+	c.Close()
+	eventually(t, "no peers", func() bool { return len(a.Peers()) == 0 })
+}
+
 func TestForeignClusterIsRefused(t *testing.T) {
 	t.Parallel()
 	a, b := startNode(t, Config{ID: "a", Cluster: "red"}), startNode(t, Config{ID: "b"})

@@ -73,6 +73,7 @@ type Mesh struct {
 	streams  [256]atomic.Pointer[func(ID, net.Conn)]
 	gossip   atomic.Pointer[GossipTransport]
 
+	numbers atomic.Uint64 // of sessions; they must rise even for a peer that was forgotten
 	self    atomic.Pointer[session]
 	remotes atomic.Pointer[map[ID]*remote] // replaced under mu, read without it
 	mu      sync.Mutex
@@ -132,6 +133,10 @@ func (m *Mesh) Close() error {
 	m.faults.clear()
 	return err
 }
+
+// closing is true before any session ends for it. The contexts of dials may end
+// later, and must not bring back a node that its peers have seen go.
+func (m *Mesh) closing() bool { return m.ctx.Err() != nil }
 
 // spawn runs task on a goroutine that Close waits for, unless the mesh is closed.
 func (m *Mesh) spawn(task func()) {

@@ -77,6 +77,7 @@ func TestLateWatcherLearnsWhoIsUp(t *testing.T) {
 	a.awaitHistory("c", "up1 down1 gone1")
 	var seen []Event
 	a.Watch(func(e Event) { seen = append(seen, e) })
+	a.Close() // or the watcher would go on to hear of b's end
 	if len(seen) != 1 || seen[0] != (Event{Peer: "b", Boot: 1, Up: true}) {
 		t.Fatalf("saw %v, want only b up", seen)
 	}

@@ -59,6 +59,8 @@ type conn struct {
 	via    ID    // the relay, if any
 	opened time.Time
 
+	// release parts the connection from its handshake's context, unless that has closed it.
+	release func() bool
 	// established ends the limits that hold during the handshake.
 	established func()
 }
@@ -68,9 +70,9 @@ func (m *Mesh) newConn(ctx context.Context, tcp net.Conn, hop ID) *conn {
 	s := &socket{Conn: sock.Direct(tcp), faults: &m.faults}
 	s.hop.Store(hop)
 	c := &conn{Conn: s, socket: s, opened: time.Now()}
-	release := c.closeWith(ctx)
+	c.release = c.closeWith(ctx)
 	c.established = func() {
-		release()
+		c.release()
 		m.lobby.leave(c)
 	}
 	return c
@@ -137,11 +139,16 @@ func (m *Mesh) route(ctx context.Context, c *conn) error {
 	return m.refuse(c, misfitf("unknown purpose %d; upgrade node %s", c.peer.Purpose, m.ID()))
 }
 
-func (m *Mesh) acceptSession(ctx context.Context, c *conn) error {
+func (m *Mesh) acceptSession(ctx context.Context, c *conn) (err error) {
 	r := m.ensureRemote(c.peer.From)
 	if r == nil {
 		return m.refuse(c, misfitf("node %s already knows %d peers", m.ID(), maxPeers))
 	}
+	defer func() {
+		if err != nil {
+			m.disclaim(r)
+		}
+	}()
 	if err := m.welcome(c); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ type remote struct {
 	ctx    context.Context
 	forget context.CancelFunc
 	done   chan struct{}
+	claims int // under the mesh's mu
 
 	addr    atomic.Pointer[string]
 	session atomic.Pointer[session]
@@ -58,20 +59,21 @@ type candidate struct {
 	resume bool   // that session is running, through a relay
 }
 
-// ensureRemote returns nil for this node itself, and when there is no room.
+// ensureRemote claims a peer's remote. It returns nil for this node itself, and when there is no room.
 func (m *Mesh) ensureRemote(id ID) *remote {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	remotes := *m.remotes.Load()
 	previous := remotes[id]
 	if previous != nil && previous.ctx.Err() == nil {
+		previous.claims++
 		return previous
 	}
 	if id == m.ID() || id == "" || len(remotes) >= maxPeers || m.ctx.Err() != nil {
 		return nil
 	}
 	r := &remote{
-		mesh: m, id: id, done: make(chan struct{}), moved: make(chan struct{}, 1),
+		mesh: m, id: id, claims: 1, done: make(chan struct{}), moved: make(chan struct{}, 1),
 		offers: make(chan candidate), results: make(chan dialResult, 2), // one for each route
 		relayed: redial{wait: relayHeadStartTicks},
 	}
@@ -92,6 +94,15 @@ func (m *Mesh) ensureRemote(id ID) *remote {
 		}
 	})
 	return r
+}
+
+// disclaim undoes an ensureRemote, so that a handshake which came to nothing leaves no peer to dial.
+func (m *Mesh) disclaim(r *remote) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r.claims--; r.claims == 0 {
+		r.forget()
+	}
 }
 
 func (m *Mesh) dropRemote(r *remote) {
@@ -194,17 +205,20 @@ func (d *redial) due() bool { return d.cancel == nil && d.wait == 0 }
 
 func (r *remote) dial(route *redial, via ID) {
 	ctx, cancel := context.WithTimeout(r.ctx, handshakeTimeout)
-	route.cancel = cancel
+	dialling, abandon := context.WithCancel(ctx)
+	route.cancel = abandon
 	result := dialResult{route: route, sessions: r.sessions}
 	r.mesh.tasks.Go(func() {
 		defer cancel()
-		c, err := r.mesh.dialPeer(ctx, r, via, hello{Purpose: forSession})
-		if err == nil {
+		c, err := r.mesh.dialPeer(dialling, r, via, hello{Purpose: forSession})
+		// From here on it may be chosen, and to abandon it would end a new session.
+		if err == nil && c.release() {
+			c.release = c.closeWith(ctx)
 			if err = r.offer(ctx, c); err != nil {
 				c.Close()
 			}
 		}
-		if result.err = err; errors.Is(ctx.Err(), context.Canceled) {
+		if result.err = err; errors.Is(dialling.Err(), context.Canceled) {
 			result.err = context.Canceled
 		}
 		r.results <- result
@@ -240,6 +254,9 @@ func (r *remote) dialEnded(result dialResult) {
 
 // offer passes c to the remote's goroutine once it is ready to be chosen, or has been.
 func (r *remote) offer(ctx context.Context, c *conn) error {
+	if r.mesh.closing() {
+		return context.Canceled
+	}
 	offered := candidate{conn: c}
 	if !r.chooses() {
 		if err := writeRecord(c, nil); err != nil {
@@ -279,7 +296,7 @@ func (r *remote) consider(c candidate) {
 	l := link{conn: c.conn}
 	if r.chooses() {
 		shortcut = shortcut && time.Since(c.opened) < maxShortcutAge
-		c.number, c.resume = r.sessions+1, sameBoot
+		c.number, c.resume = r.mesh.numbers.Add(1), sameBoot
 		if sameBoot {
 			c.number = s.number
 		}
@@ -289,7 +306,7 @@ func (r *remote) consider(c candidate) {
 	case c.resume && shortcut && c.number == s.number:
 		s.moveTo(l)
 		r.mesh.log.Info("direct link to a peer is back", "peer", r.id)
-	case c.resume, r.outdated(c), sameBoot && c.number <= s.number, s != nil && c.peer.Boot < s.boot:
+	case c.resume, r.mesh.closing(), r.outdated(c), sameBoot && c.number <= s.number, s != nil && c.peer.Boot < s.boot:
 		c.Close()
 	default:
 		r.endSession(errReplaced, !sameBoot)
@@ -329,7 +346,7 @@ func (r *remote) endSession(cause error, gone bool) {
 	}
 	s.end(cause)
 	s.wait()
-	if r.mesh.ctx.Err() != nil {
+	if r.mesh.closing() {
 		return
 	}
 	cause = context.Cause(s.ctx)
@@ -356,7 +373,7 @@ func (r *remote) reportGone() {
 
 // emit is silent once the mesh is closing.
 func (r *remote) emit(e Event) {
-	if r.mesh.ctx.Err() == nil {
+	if !r.mesh.closing() {
 		e.Peer, e.Boot = r.id, r.boot
 		r.mesh.events.emit(e)
 	}
