@@ -20,6 +20,14 @@ var (
 	idleQueues = flag.Int("queues", 1000, "how many queues to create and leave idle; 0 leaves those rows out")
 )
 
+const (
+	// loneRounds multiplies the rounds of lone messages. A round's p99 rests on some
+	// twenty of them, and on a shared machine differs twofold from the next.
+	loneRounds = 5
+	// roundsPerCreation is how many rounds earn one more cluster to create the idle queues in.
+	roundsPerCreation = 5
+)
+
 var (
 	oneQueue   = workload{"one", 1, 1, usualWindow, messageBytes}
 	manyQueues = workload{"many", 32, 1, 64, messageBytes}
@@ -77,6 +85,9 @@ func BenchmarkPeers(b *testing.B) {
 			matches = append(matches, m)
 			b.Run("load", m.measureLoad)
 			b.Run("idle", m.measureIdle)
+			for range *rounds / roundsPerCreation {
+				b.Run("create", m.measureCreation)
+			}
 			b.Run("start", m.coldStart)
 			for _, r := range rows {
 				fmt.Printf("    %s: %.4g against %.4g\n", r, m.sides[0].samples[r], m.sides[1].samples[r])
@@ -129,20 +140,22 @@ func (m match) measureLoad(b *testing.B) {
 		},
 		func(s *side) { s.samples.add(manyRate, generate(b, s.command(manyQueues)).Delivery.PerSecond) },
 		func(s *side) { s.samples.add(fanRate, generate(b, s.command(fanOut)).Delivery.PerSecond) },
-		func(s *side) {
-			r := generate(b, s.command(oneAtATime))
-			s.samples.add(confirmP50, r.Confirm.P50)
-			s.samples.add(confirmP99, r.Confirm.P99)
-		},
 	} {
 		for round := range *rounds {
 			m.inTurn(round, measure)
 		}
 	}
+	for round := range *rounds * loneRounds {
+		m.inTurn(round, func(s *side) {
+			r := generate(b, s.command(oneAtATime))
+			s.samples.add(confirmP50, r.Confirm.P50)
+			s.samples.add(confirmP99, r.Confirm.P99)
+		})
+	}
 }
 
-func (m match) measureIdle(b *testing.B) {
-	const turns, settling, watching = 4, 15 * time.Second, 30 * time.Second
+func (m match) measureCreation(b *testing.B) {
+	const turns = 4
 	if *idleQueues == 0 {
 		return
 	}
@@ -155,12 +168,22 @@ func (m match) measureIdle(b *testing.B) {
 			took[s] += time.Since(began)
 		})
 	}
+	for _, s := range m.sides {
+		s.samples.add(creation, took[s].Seconds())
+	}
+}
+
+func (m match) measureIdle(b *testing.B) {
+	const settling, watching = 15 * time.Second, 30 * time.Second
+	if *idleQueues == 0 {
+		return
+	}
+	m.measureCreation(b)
 	time.Sleep(settling)
 	before := [2]time.Duration{cpuTime(b, m.sides[0].pids), cpuTime(b, m.sides[1].pids)}
 	time.Sleep(watching)
 	for i, s := range m.sides {
 		nodes := float64(len(s.pids))
-		s.samples.add(creation, took[s].Seconds())
 		s.samples.add(idleCPU, 100*float64(cpuTime(b, s.pids)-before[i])/float64(watching)/nodes)
 		s.samples.add(idleRSS, residentMiB(b, s.pids)/nodes)
 	}
