@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -179,6 +180,21 @@ func (c *Cluster) Verify(ctx context.Context, name string) ([]ReplicaDigest, err
 	if err != nil || len(q.Replicas) == 0 {
 		return nil, err
 	}
+	missed := func(d ReplicaDigest) bool { return errors.Is(d.Err, errMissedCheckpoint) }
+	for attempt := 1; ; attempt++ {
+		digests, err := c.digests(ctx, s, q)
+		if attempt == maxVerifyAttempts || !slices.ContainsFunc(digests, missed) {
+			return digests, err
+		}
+	}
+}
+
+// maxVerifyAttempts bounds the checkpoints of one Verify.
+const maxVerifyAttempts = 4
+
+var errMissedCheckpoint = errors.New("the replica is catching up by snapshots, or the queue is being verified already; try again")
+
+func (c *Cluster) digests(ctx context.Context, s *catalog.State, q *catalog.Queue) ([]ReplicaDigest, error) {
 	request := wire.Request{Verb: wire.Digest, Queues: []uint64{q.ID}, Nonce: rand.Uint64()}
 	if err := await(ctx, func(done func(error)) {
 		c.data.gateway.Submit(q.ID, &queue.Checkpoint{Nonce: request.Nonce}, func(_ queue.Result, err error) { done(err) })
@@ -190,6 +206,9 @@ func (c *Cluster) Verify(ctx context.Context, name string) ([]ReplicaDigest, err
 	for i, r := range q.Replicas {
 		wg.Go(func() {
 			replies, err := c.data.gateway.AskNode(ctx, r.Node, request)
+			if err == nil && replies[0].Objection == wire.MissedCheckpoint {
+				err = errMissedCheckpoint
+			}
 			digests[i] = ReplicaDigest{Node: nodeName(s, r.Node), Err: err}
 			if err == nil {
 				digests[i].Index, digests[i].Digest = replies[0].Index, hex.EncodeToString(replies[0].Digest)

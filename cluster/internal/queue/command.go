@@ -159,7 +159,7 @@ type Prune struct{ Queues []uint64 }
 // Retire stops the queue from taking work, ahead of its deletion.
 type Retire struct{ IfEmpty bool }
 
-// Checkpoint changes nothing. Replicas compare their states at its index.
+// Checkpoint changes no message. Replicas compare their states at its index.
 type Checkpoint struct{ Nonce uint64 }
 
 // Result is what became of a command.

@@ -35,7 +35,11 @@ type Machine struct {
 	consumption consumption
 	moves       moves
 	txns        transactions
+	checkpoints []uint64 // the nonces of the latest
 }
+
+// maxCheckpoints is how many a machine remembers having passed.
+const maxCheckpoints = 16
 
 // Effects tells the caller of Apply what a command did.
 type Effects struct {
@@ -96,6 +100,7 @@ func (m *Machine) Apply(cmd Command) (fx Effects) {
 	case *Retire:
 		fx.Result = m.retire(c.IfEmpty)
 	case *Checkpoint:
+		m.checkpoints = append(m.checkpoints[max(len(m.checkpoints)+1-maxCheckpoints, 0):], c.Nonce)
 	}
 	return fx
 }

@@ -24,7 +24,11 @@ func (m *Machine) Snapshot() (state []byte, live *idset.Set) {
 	b = appendMap(b, m.lastValues.byID, cmp.Compare, func(b []byte, id uint64, key Hash) []byte {
 		return appendNumbers(appendHash(b, key), id, uint64(m.lastValues.byKey[key].Size))
 	})
-	return m.txns.append(m.moves.append(m.consumption.append(b))), m.live.Clone()
+	b = m.txns.append(m.moves.append(m.consumption.append(b)))
+	if len(m.checkpoints) > 0 { // most queues are never verified
+		b = appendIDs(b, m.checkpoints)
+	}
+	return b, m.live.Clone()
 }
 
 // Restore returns the machine that Snapshot described.
@@ -48,6 +52,9 @@ func Restore(state []byte, live *idset.Set) (*Machine, error) {
 	m.consumption.read(r)
 	m.moves.read(r)
 	m.txns.read(r)
+	if r.Len() > 0 {
+		m.checkpoints = readIDs(r)
+	}
 	if err := r.Err(); err != nil {
 		return nil, fmt.Errorf("queue snapshot: %w", err)
 	}

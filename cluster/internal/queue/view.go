@@ -3,9 +3,13 @@ package queue
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"pontoon/internal/idset"
 )
+
+// Passed reports whether the state is at or after a recent Checkpoint.
+func (m *Machine) Passed(nonce uint64) bool { return slices.Contains(m.checkpoints, nonce) }
 
 // Live returns the ids whose bodies must be kept. Callers must not change it.
 func (m *Machine) Live() *idset.Set { return &m.live }

@@ -18,13 +18,21 @@ type checkpoint struct {
 	nonce, index uint64
 	state        [sha256.Size]byte
 	live         *idset.Set
-	taken        chan struct{} // closed at the next one, if somebody waits
+	taken        chan struct{} // closed at the next one or at a snapshot, if somebody waits
+}
+
+// errMissed means that a snapshot carried the replica past a checkpoint, or a later one replaced it.
+var errMissed = errors.New("the replica is past the checkpoint")
+
+func (c *checkpoint) wake() {
+	if c.taken != nil {
+		close(c.taken)
+		c.taken = nil
+	}
 }
 
 func (c *checkpoint) take(nonce, index uint64, machine *queue.Machine) {
-	if c.taken != nil {
-		close(c.taken)
-	}
+	c.wake()
 	state, live := machine.Snapshot()
 	*c = checkpoint{nonce: nonce, index: index, state: sha256.Sum256(state), live: live}
 }
@@ -37,7 +45,9 @@ func (h *Host) digest(ctx context.Context, queueID, nonce uint64) (wire.Reply, e
 		return wire.Reply{}, errors.New("this node has no replica of the queue")
 	}
 	at, err := r.awaitCheckpoint(ctx, nonce)
-	if err != nil {
+	if errors.Is(err, errMissed) {
+		return wire.Reply{Objection: wire.MissedCheckpoint}, nil
+	} else if err != nil {
 		return wire.Reply{}, err
 	}
 	sum := sha256.New()
@@ -66,6 +76,10 @@ func (r *Replica) awaitCheckpoint(ctx context.Context, nonce uint64) (checkpoint
 			r.checkpoint.live = nil
 			r.mu.Unlock()
 			return at, nil
+		}
+		if r.machine.Passed(nonce) {
+			r.mu.Unlock()
+			return at, errMissed
 		}
 		if at.taken == nil {
 			at.taken = make(chan struct{})

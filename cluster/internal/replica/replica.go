@@ -144,5 +144,6 @@ func (r *Replica) Restore(state []byte, live *idset.Set) error {
 	defer r.mu.Unlock()
 	r.stopLeading()
 	r.machine = machine
+	r.checkpoint.wake()
 	return nil
 }

@@ -56,6 +56,7 @@ const (
 	NotLeader
 	HasConsumers
 	HasMessages
+	MissedCheckpoint
 )
 
 // Description is a queue as its leader sees it.

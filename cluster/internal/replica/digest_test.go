@@ -1,0 +1,55 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pontoon/cluster/internal/group"
+	"pontoon/cluster/internal/queue"
+)
+
+func TestMissedCheckpointIsNotWaitedFor(t *testing.T) {
+	const nonce = 7
+	apply := func(r *Replica, nonces ...uint64) *Replica {
+		var entries []group.Entry
+		for _, n := range nonces {
+			entries = append(entries, group.Entry{Data: queue.Append(nil, &queue.Checkpoint{Nonce: n})})
+		}
+		r.Apply(entries)
+		return r
+	}
+	restore := func(r *Replica, nonces ...uint64) error {
+		return r.Restore(apply(&Replica{machine: queue.New()}, nonces...).Snapshot())
+	}
+	for name, c := range map[string]struct {
+		event func(*Replica) error
+		want  error
+	}{
+		"reached":          {func(r *Replica) error { apply(r, nonce); return nil }, nil},
+		"replaced":         {func(r *Replica) error { apply(r, nonce, 8); return nil }, errMissed},
+		"in a snapshot":    {func(r *Replica) error { return restore(r, nonce) }, errMissed},
+		"after a snapshot": {func(r *Replica) error { defer apply(r, nonce); return restore(r, 6) }, nil},
+		"still to come":    {func(r *Replica) error { return restore(r, 6) }, context.DeadlineExceeded},
+	} {
+		for when, delay := range map[string]time.Duration{"asked before": 0, "asked after": time.Second} {
+			t.Run(name+", "+when, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+					defer cancel()
+					r, answered := &Replica{machine: queue.New()}, make(chan error)
+					time.AfterFunc(delay, func() {
+						_, err := r.awaitCheckpoint(ctx, nonce)
+						answered <- err
+					})
+					synctest.Wait()
+					if err := errors.Join(c.event(r), <-answered); !errors.Is(err, c.want) {
+						t.Errorf("got %v, want %v", err, c.want)
+					}
+				})
+			})
+		}
+	}
+}
