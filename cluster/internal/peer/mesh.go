@@ -122,7 +122,7 @@ func (m *Mesh) Start() {
 // still queued, and waits for running callbacks. Peers see this node as gone.
 func (m *Mesh) Close() error {
 	m.mu.Lock()
-	if m.ctx.Err() != nil {
+	if m.closing() {
 		m.mu.Unlock()
 		return nil
 	}
@@ -142,7 +142,7 @@ func (m *Mesh) closing() bool { return m.ctx.Err() != nil }
 func (m *Mesh) spawn(task func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ctx.Err() == nil {
+	if !m.closing() {
 		m.tasks.Go(task)
 	}
 }

@@ -69,7 +69,7 @@ func (m *Mesh) ensureRemote(id ID) *remote {
 		previous.claims++
 		return previous
 	}
-	if id == m.ID() || id == "" || len(remotes) >= maxPeers || m.ctx.Err() != nil {
+	if id == m.ID() || id == "" || len(remotes) >= maxPeers || m.closing() {
 		return nil
 	}
 	r := &remote{

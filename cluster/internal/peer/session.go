@@ -217,7 +217,7 @@ func (m *Mesh) deliverToSelf() {
 	for {
 		s := m.self.Load()
 		s.loopBack()
-		if m.ctx.Err() != nil {
+		if m.closing() {
 			return
 		}
 		m.log.Error("dropped this node's messages to itself", "cause", context.Cause(s.ctx))

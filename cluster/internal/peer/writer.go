@@ -159,7 +159,7 @@ func (w *frameWriter) begin(h header) error {
 // flush writes the buffer and any control frames that are due.
 func (w *frameWriter) flush() error {
 	if err := w.ctx.Err(); err != nil {
-		if w.mesh.ctx.Err() == nil {
+		if !w.mesh.closing() {
 			_, _ = w.conn.Write(header{typ: frameBye}.append(nil))
 		}
 		return err
