@@ -42,7 +42,7 @@ func Economize(ctx context.Context) {
 	if os.Getenv("GOMAXPROCS") != "" {
 		return
 	}
-	relaxTimers()
+	adviseKernel()
 	go govern(ctx)
 }
 

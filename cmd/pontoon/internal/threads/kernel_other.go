@@ -2,4 +2,4 @@
 
 package threads
 
-func relaxTimers() {}
+func adviseKernel() {}
