@@ -9,24 +9,31 @@ import (
 	"runtime/metrics"
 	"strconv"
 	"strings"
+	"time"
+
+	"pontoon/internal/beat"
 )
 
 const (
 	// usualMemory is where the collector stops letting garbage double the heap.
 	// It leaves room under 1 GiB for a few of the largest messages to arrive at once.
 	usualMemory = 640 << 20
-	// leastHeadroom is the garbage always allowed, so that collections stay apart.
+	// leastHeadroom is the garbage always allowed, so that collections stay apart. By
+	// Go's rule alone a small heap has several a second, and confirms wait each time.
 	leastHeadroom = 64 << 20
-	// leastGarbage is what a small heap grows by between collections. By Go's rule
-	// alone it is collected several times a second, and confirms wait each time.
-	leastGarbage = 24 << 20
+	// A process that allocates under lullBytes in lullTime is in a lull. It then returns
+	// its garbage to the system, if that may be over half of what it needs, and leastReturn.
+	lullTime    = 5 * time.Second
+	lullBytes   = 4 << 20
+	leastReturn = 16 << 20
 )
 
 // LimitMemory keeps Go's soft memory limit a little above what the process
 // needs, so that a burst of large messages leaves little garbage, and below the
 // limit of its cgroup, so that a container is not killed for it. Unless GOGC is
-// set, it also has a small heap collected less often. It returns the most that
-// the cgroup allows Go, or 0. If GOMEMLIMIT is set, it does nothing.
+// set, it also has a small heap collected less often under load, and once more
+// when the load ends. It returns the most that the cgroup allows Go, or 0. If
+// GOMEMLIMIT is set, it does nothing.
 //
 // The limit holds for the whole process, so Start leaves this to the program.
 func LimitMemory() int64 {
@@ -35,7 +42,33 @@ func LimitMemory() int64 {
 	}
 	ceiling := cgroupMemory(os.DirFS("/")) / 100 * heapSharePercent
 	followHeap(ceiling)
+	if os.Getenv("GOGC") == "" {
+		go returnGarbageInLulls()
+	}
 	return ceiling
+}
+
+func returnGarbageInLulls() {
+	var watch lullWatch
+	for {
+		time.Sleep(beat.Next(lullTime))
+		if watch.worthReturning(readMemoryUse()) {
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+// A lullWatch holds how much had been allocated by its last look, and by the last return.
+type lullWatch struct{ looked, returned int64 }
+
+func (w *lullWatch) worthReturning(u memoryUse) bool {
+	lull := u.allocated-w.looked < lullBytes
+	w.looked = u.allocated
+	if !lull || u.allocated-w.returned < max(u.live/2, leastReturn) {
+		return false
+	}
+	w.returned = u.allocated
+	return true
 }
 
 // followHeap sets the limit now, and again after each collection.
@@ -53,6 +86,7 @@ type memoryUse struct {
 	needed    int64 // the live heap, stacks and the runtime's own
 	live      int64 // the live heap and stacks, by which Go paces itself
 	scannable int64 // the part with pointers, which is what a collection costs
+	allocated int64 // from the start of the process until now
 }
 
 func readMemoryUse() memoryUse {
@@ -64,11 +98,14 @@ func readMemoryUse() memoryUse {
 	heap := read("/memory/classes/heap/objects:bytes") + read("/memory/classes/heap/free:bytes") + read("/memory/classes/heap/released:bytes")
 	beside := max(0, read("/memory/classes/total:bytes")-heap)
 	live := read("/gc/heap/live:bytes")
-	return memoryUse{needed: live + beside, live: live + read("/gc/scan/stack:bytes"), scannable: read("/gc/scan/total:bytes")}
+	return memoryUse{
+		needed: live + beside, live: live + read("/gc/scan/stack:bytes"),
+		scannable: read("/gc/scan/total:bytes"), allocated: read("/gc/heap/allocs:bytes"),
+	}
 }
 
 // growthPercent is GOGC. Go takes no heap for smaller than 4 MiB.
-func (u memoryUse) growthPercent() int { return int(max(100, 100*leastGarbage/max(u.live, 4<<20))) }
+func (u memoryUse) growthPercent() int { return int(max(100, 100*leastHeadroom/max(u.live, 4<<20))) }
 
 // limit gives garbage as much room as it takes to pay for collecting it.
 // Message bodies hold no pointers, so they earn none.

@@ -45,11 +45,35 @@ func TestMemoryLimit(t *testing.T) {
 	} {
 		equal(t, name, tc.use.limit(tc.ceiling), tc.want)
 	}
-	for live, want := range map[int64]int{0: 600, 8 * mib: 300, leastGarbage: 100, 500 * mib: 100} {
+	for live, want := range map[int64]int{0: 1600, 8 * mib: 800, leastHeadroom: 100, 500 * mib: 100} {
 		equal(t, "GOGC", memoryUse{live: live}.growthPercent(), want)
 	}
 	runtime.GC()
-	if use := readMemoryUse(); use.needed <= 0 || use.scannable <= 0 {
+	if use := readMemoryUse(); use.needed <= 0 || use.scannable <= 0 || use.allocated <= 0 {
 		t.Errorf("this process uses %+v", use)
+	}
+}
+
+func TestGarbageIsReturnedOncePerLull(t *testing.T) {
+	const mib = 1 << 20
+	var watch lullWatch
+	var allocated int64
+	for _, step := range []struct {
+		name       string
+		more, live int64
+		want       bool
+	}{
+		{"an idle start", 3 * mib, 2 * mib, false},
+		{"load", 500 * mib, 30 * mib, false},
+		{"a light load", lullBytes, 30 * mib, false},
+		{"its end", mib, 30 * mib, true},
+		{"still idle", mib, 30 * mib, false},
+		{"a burst beside a large heap", 100 * mib, 400 * mib, false},
+		{"too little to pay for collecting that", 0, 400 * mib, false},
+		{"another burst", 100 * mib, 400 * mib, false},
+		{"enough", 0, 400 * mib, true},
+	} {
+		allocated += step.more
+		equal(t, step.name, watch.worthReturning(memoryUse{live: step.live, allocated: allocated}), step.want)
 	}
 }
