@@ -51,7 +51,6 @@ func (g *Gateway) askLeaders(ctx context.Context, request wire.Request, answers 
 		} else if err != nil {
 			answers[i].Err = err
 		} else if ch.led() {
-			ch.sendUpdates() // so that the answer allows for what this node's clients have accepted
 			byLeader[ch.leader] = append(byLeader[ch.leader], i)
 		}
 		ch.mu.Unlock()

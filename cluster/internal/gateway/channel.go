@@ -39,7 +39,6 @@ type channel struct {
 	outbox
 	consumers map[uint64]*Consumer
 	updated   []*Consumer // may have something to tell the leader
-	lingering bool        // endLinger is due
 	watches   []*Watch
 	demand    *wire.Demand
 }
@@ -99,17 +98,6 @@ func (ch *channel) flush() {
 	defer ch.mu.Unlock()
 	ch.dirty = false
 	ch.transmit()
-	ch.sendUpdates()
-}
-
-func (ch *channel) endLinger() {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.lingering = false
-	ch.sendUpdates()
-}
-
-func (ch *channel) sendUpdates() {
 	for _, c := range ch.updated {
 		c.sendUpdate()
 	}

@@ -190,11 +190,7 @@ func (c *Consumer) settle(id uint64, outcome wire.Outcome) {
 	c.lastSettled++
 	c.settlements = append(c.settlements, settlement{wire.Settlement{ID: id, Outcome: outcome}, c.lastSettled, held.count})
 	c.unsent++
-	if outcome == wire.Accepted && c.unsent < lingerOutcomes && !c.ch.full.Load() {
-		c.linger()
-	} else {
-		c.touch()
-	}
+	c.touch()
 }
 
 // pledge marks, or unmarks, a held message as acknowledged by a transaction. It

@@ -26,11 +26,6 @@ const (
 	windowBytes = 2 << 20
 	// maxUnsettled caps what one consumer holds. At the cap it gets no more.
 	maxUnsettled = 1 << 18
-	// Acceptances wait up to lingerTime for company, unless a consumer has
-	// lingerOutcomes or the queue is full. One by one, they would wake the leader
-	// just as it takes the next send.
-	lingerTime     = 10 * time.Millisecond
-	lingerOutcomes = 32
 	// maxRefused caps the "undeliverable here" messages that a consumer restates
 	// to a new leader. Older ones may be offered to it once more.
 	maxRefused = 1 << 16

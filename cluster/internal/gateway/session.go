@@ -3,7 +3,6 @@ package gateway
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"pontoon/cluster/internal/dispatch"
 	"pontoon/cluster/internal/fault"
@@ -65,26 +64,11 @@ func (c *Consumer) flow() dispatch.Flow {
 	return dispatch.Flow{Messages: c.got.Messages + uint64(max(wanted, 0)), Bytes: limit - min(limit, c.bufferBytes), Drain: c.drain}
 }
 
-// touch has the leader told what is new.
 func (c *Consumer) touch() {
-	c.list()
-	c.ch.schedule()
-}
-
-// linger is touch for news that nobody waits for. It goes with whatever the
-// channel sends next, or after lingerTime.
-func (c *Consumer) linger() {
-	c.list()
-	if ch := c.ch; !ch.lingering {
-		ch.lingering = true
-		time.AfterFunc(lingerTime, ch.endLinger)
-	}
-}
-
-func (c *Consumer) list() {
 	if !c.listed {
 		c.listed = true
 		c.ch.updated = append(c.ch.updated, c)
+		c.ch.schedule()
 	}
 }
 
