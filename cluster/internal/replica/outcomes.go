@@ -23,9 +23,16 @@ type receipt struct{ session, through uint64 }
 
 func (l *leader) recordAcceptedBy(age time.Duration) {
 	a := &l.accepted
-	if len(a.refs) > 0 && (len(a.refs) >= acceptedMessages || l.status.Full || l.replica.volatile() || l.reached(a.since.Add(age))) {
+	if len(a.refs) > 0 && (len(a.refs) >= acceptedMessages || l.needsRoom() || l.reached(a.since.Add(age))) {
 		l.recordAccepted()
 	}
+}
+
+// needsRoom reports whether messages that only await their removal could make the
+// queue turn others away.
+func (l *leader) needsRoom() bool {
+	limit := l.info.Settings.MaxSize
+	return l.replica.volatile() || limit >= 0 && int64(l.machine.Bytes()) >= limit/2
 }
 
 func (l *leader) recordAccepted() {
