@@ -199,6 +199,7 @@ func TestFullAddressBlocksOnlyItsOwnSenders(t *testing.T) {
 	a, b, _ := sharedCluster(t)
 	full, other := "block."+unique(t), unique(t)
 	connect(t, b).sender(full).send(bulky, bulky)
+	status(t, a, full) // the leader's answer follows its word that the queue is full
 
 	c := connect(t, a)
 	blocked := c.sender(full)
