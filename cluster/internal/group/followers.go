@@ -13,6 +13,7 @@ type follower struct {
 	Replica
 	ctx    context.Context // ends with the tenure, or when the replica is removed
 	remove context.CancelFunc
+	behind chan struct{} // signalled while it lacks restEntries
 
 	match, matchTerm uint64    // the last entry it is known to share
 	told             uint64    // the highest commit index sent to it
@@ -30,7 +31,7 @@ func (t *tenure) follower(id raft.ServerID) *follower {
 	}
 	for _, m := range t.group.members() {
 		if m.id() == id {
-			f := &follower{Replica: m.Replica}
+			f := &follower{Replica: m.Replica, behind: make(chan struct{}, 1)}
 			f.ctx, f.remove = context.WithCancel(t.ctx)
 			t.followers[id] = f
 			return f
@@ -130,9 +131,17 @@ func (t *tenure) rest(f *follower, sent []*raft.Log) {
 	if _, size := g.store.fit(sent); size >= restBytes || len(sent) >= maxAppendEntries {
 		return
 	}
+	select {
+	case <-f.behind: // from before it took these
+	default:
+	}
 	for range maxRests {
 		last := g.raft.LastIndex()
-		if t.sleep(f.ctx, restTime) != nil { // the library sees to an early end
+		select {
+		case <-time.After(restTime):
+		case <-f.behind:
+			return
+		case <-f.ctx.Done(): // the library sees to an early end
 			return
 		}
 		if commit := g.raft.CommitIndex(); commit <= last || !g.store.trickle(has, commit) {
@@ -141,10 +150,20 @@ func (t *tenure) rest(f *follower, sent []*raft.Log) {
 	}
 }
 
+// rouseLocked ends the rest of followers that have enough to take.
+func (t *tenure) rouseLocked() {
+	commit := t.group.raft.CommitIndex()
+	for _, f := range t.followers {
+		if commit >= f.match+restEntries {
+			signal(f.behind)
+		}
+	}
+}
+
 // trickle reports whether the entries after from, through to, are so few and
-// small that a follower may fall as far behind again, and still rest after taking them.
+// small that a follower may rest on, and again after taking them.
 func (s *store) trickle(from, to uint64) bool {
-	if to-from >= maxAppendEntries/2 {
+	if to-from >= restEntries {
 		return false
 	}
 	total := 0

@@ -20,3 +20,20 @@ func TestOnlyFewAndSmallEntriesAreATrickle(t *testing.T) {
 		}
 	}
 }
+
+func TestFollowerIsRousedOnceItLacksEnough(t *testing.T) {
+	c := newCluster(t, 1)
+	r := c.found(1, c.nodes...)[0]
+	r.write(1, 10)
+	tenure, has := r.leading(), r.raft.CommitIndex()
+	resting := &follower{match: has, told: has, behind: make(chan struct{}, 1)}
+	tenure.mu.Lock()
+	tenure.followers["resting"] = resting
+	tenure.mu.Unlock()
+	for lacks := 1; lacks <= restEntries; lacks++ {
+		must(t, r.Barrier(within(t))) // one entry
+		if roused := len(resting.behind) > 0; roused != (lacks == restEntries) {
+			t.Fatalf("%d entries behind: roused = %v", lacks, roused)
+		}
+	}
+}

@@ -33,9 +33,11 @@ const (
 	flushDelay = 20 * time.Millisecond
 	// A follower that a commit of under restBytes did not need gets nothing for
 	// restTime, and up to maxRests times that while a trickle commits without it.
-	restBytes = 128 << 10
-	restTime  = 10 * time.Millisecond
-	maxRests  = 6
+	// The rest ends at restEntries: taking many more at once holds up a commit.
+	restBytes   = 128 << 10
+	restTime    = 10 * time.Millisecond
+	maxRests    = 6
+	restEntries = 24
 	// maxServing caps the requests one replica holds while its disk is slow.
 	// More are answered "busy".
 	maxServing = 16

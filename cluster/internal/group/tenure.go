@@ -163,6 +163,7 @@ func (t *tenure) release() {
 func (t *tenure) advance(n uint64) {
 	t.mu.Lock()
 	t.applied += n
+	t.rouseLocked()
 	for len(t.barriers) > 0 && t.barriers[0].number <= t.applied {
 		close(t.barriers[0].reached)
 		t.barriers = t.barriers[1:]
