@@ -83,7 +83,8 @@ func (n network) cut(links ...localcluster.Link) {
 	}
 }
 
-// delay holds up each packet to and from a node. It uses VDE, since not every kernel has netem.
+// delay holds up each packet to and from a node, by at least the time given.
+// It uses VDE, since not every kernel has netem.
 func (n network) delay(node *node, by time.Duration) {
 	n.t.Helper()
 	n.sh(`ip link add name near up type bridge
@@ -96,7 +97,8 @@ func (n network) delay(node *node, by time.Duration) {
 		_, err := os.Stat(filepath.Join(socket, "ctl"))
 		return err
 	})
-	n.background("wirefilter", "-v", socket+":tap://tapB", "-d", fmt.Sprint(by.Milliseconds()))
+	// wirefilter counts whole milliseconds, so it may let a packet go up to one early.
+	n.background("wirefilter", "-v", socket+":tap://tapB", "-d", fmt.Sprint(by.Milliseconds()+1))
 }
 
 // background runs a program that ends when its standard input does.
