@@ -81,8 +81,11 @@ func TestLingerEndsInADetach(t *testing.T) {
 
 func TestFullQueuesDelayMessages(t *testing.T) {
 	t.Parallel()
-	for _, whenFull := range []string{"block", "fail"} {
+	for _, whenFull := range []string{"block", "fail", "drop"} {
 		for _, kind := range []string{"from", "to"} {
+			if whenFull == "drop" && kind == "to" {
+				continue // the remote accepts what it drops
+			}
 			t.Run(whenFull+"/"+kind, func(t *testing.T) {
 				local, far := pairWithQueue(t)
 				source, target, policy := local, far, `to-queues: [{name: p, include: [{queue: q}]}]`
@@ -104,6 +107,20 @@ func TestFullQueuesDelayMessages(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestSubscriptionThatDropsHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	local, far := startSite(t), startSite(t)
+	far.topic("t")
+	local.topic("t", "all", "{name: few, max-size: 2KiB, when-full: drop}")
+	local.bridge(far.url(), `from-addresses: [{name: p, include: [{address: t}], credits: 20}]`)
+	local.awaitState("p", api.LinkActive)
+	far.send("t", 0, 1000)
+	local.expect("t::all", 0, 1000)
+	few, err := local.api.Queue(within(t), "few")
+	ok(t, err)
+	equal(t, "the small subscription is full and has missed some", few.Full && few.Ready < 1000, true)
 }
 
 func TestAddressDemand(t *testing.T) {

@@ -68,6 +68,9 @@ func newIntake(a *attachment) *intake {
 		in.to.RoutingType = topology.Multicast
 	}
 	in.publisher = a.bridge.cluster.NewPublisher(a.conn.peerContainer, in.to, in)
+	if a.direction == topology.FromQueue { // a backlog that is safe at the remote is not fetched to be dropped
+		in.publisher.NeverDrop()
+	}
 	return in
 }
 

@@ -34,6 +34,10 @@ func (c *Cluster) NewPublisher(origin string, fixed routing.Destination, h Publi
 	return &Publisher{c.data.gateway.NewPublisher(origin, fixed, h)}
 }
 
+// NeverDrop makes a queue with when-full: drop treat this publisher as one with
+// when-full: block does. Call it before any other method.
+func (p *Publisher) NeverDrop() { p.p.NeverDrop() }
+
 // Publish routes a message and never blocks; exactly one Confirm follows, and
 // until then the message's bytes must not change. It creates no queue: a message
 // that none takes is confirmed and counted in [Cluster.Dropped]. With a

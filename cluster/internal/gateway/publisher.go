@@ -68,6 +68,9 @@ func (g *Gateway) NewPublisher(origin string, fixed routing.Destination, h Publi
 	return &Publisher{g: g, handler: h, origin: origin, fixed: fixed, lastTo: fixed}
 }
 
+// NeverDrop makes a full queue that drops block instead. It must be the first call.
+func (p *Publisher) NeverDrop() { p.routes.neverDrop = true }
+
 // Publish routes a message, and never blocks. Its bytes must not change until
 // it is confirmed.
 func (p *Publisher) Publish(m *amqp.Message, to routing.Destination, txn *Txn, tag uint64) {

@@ -18,6 +18,8 @@ type routes struct {
 	table *routing.Table
 	last  *route
 	all   map[routing.Destination]*route
+
+	neverDrop bool
 }
 
 // A route is a destination's plan, with the channels to its queues at hand.
@@ -27,6 +29,7 @@ type route struct {
 	plan       *routing.Plan
 	channels   map[uint64]*channel
 	deadLetter string // where a message that no queue takes goes, if anywhere
+	neverDrop  bool   // a queue that drops when full blocks instead
 	turn       uint64
 	consumed   func(queue uint64) bool
 }
@@ -40,6 +43,7 @@ func (rs *routes) to(g *Gateway, table *routing.Table, to routing.Destination) *
 	}
 	if rs.all[to] == nil {
 		r := newRoute(g, table, to)
+		r.neverDrop = rs.neverDrop
 		if rs.last != nil && rs.last.to == to {
 			r.turn = rs.last.turn
 		}
@@ -79,6 +83,13 @@ func (r *route) unroutable(m *amqp.Message, now int64) envelope.Envelope {
 	return envelope.Moved(m, &topology.Queue{Address: r.to.Address}, 0, queue.DeadLetter, now)
 }
 
+func (r *route) whenFull(queue *topology.Settings) topology.WhenFull {
+	if r.neverDrop && queue.WhenFull == topology.Drop {
+		return topology.Block
+	}
+	return queue.WhenFull
+}
+
 // admit applies when-full. It returns the targets that are to get the message.
 func (r *route) admit(targets []routing.Target) (_ []routing.Target, err error) {
 	return slices.DeleteFunc(targets, func(t routing.Target) bool {
@@ -87,7 +98,7 @@ func (r *route) admit(targets []routing.Target) (_ []routing.Target, err error) 
 			return false
 		}
 		info := ch.queue()
-		switch info.Settings.WhenFull {
+		switch r.whenFull(&info.Settings) {
 		case topology.Fail:
 			err = fmt.Errorf("%w: queue %q holds its max-size", fault.ErrFull, info.Name)
 		case topology.Drop:
@@ -107,7 +118,7 @@ func (r *route) blocked() bool {
 		if info == nil {
 			continue
 		}
-		if ch.full.Load() && info.Settings.WhenFull == topology.Block || ch.cramped() {
+		if ch.full.Load() && r.whenFull(&info.Settings) == topology.Block || ch.cramped() {
 			return true
 		}
 	}
