@@ -39,6 +39,7 @@ type leader struct {
 	wakeAt   time.Time // the earliest time that this step has asked for
 
 	proposals []proposal // in the order of the log, and not yet applied
+	proposed  int        // their bytes
 	returning int        // of those, the ones that give messages back
 	marking   bool       // a Watermark is among them
 
@@ -170,7 +171,7 @@ func (l *leader) step() {
 		if next := l.dispatch.Tick(l.now.UnixMilli()); next != 0 {
 			l.wakeBy(time.UnixMilli(next))
 		}
-		l.recordAcceptedBy(acceptedWait)
+		l.recordAcceptedBy(acceptedWait, 0)
 		l.keepUp()
 		l.deliver()
 		l.move()
@@ -226,6 +227,7 @@ func (l *leader) proposeEntry(entry []byte, then func(queue.Result)) {
 	}
 	// A refusal means that Follow is coming, and with it the end of all this.
 	l.proposals = append(l.proposals, p)
+	l.proposed += p.size
 	l.replica.log.Propose(l.term, entry)
 }
 
@@ -251,6 +253,7 @@ func (l *leader) applied(entry group.Entry, fx *queue.Effects) {
 	l.now = time.Now()
 	then := l.proposals[0].then
 	l.proposals[0], l.proposals = proposal{}, l.proposals[1:]
+	l.proposed -= len(entry.Data)
 	l.dispatch.Applied(fx)
 	for _, f := range then {
 		f(fx.Result)

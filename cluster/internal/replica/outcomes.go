@@ -21,18 +21,18 @@ type accepted struct {
 // A receipt is a Settled frame that is owed in a session.
 type receipt struct{ session, through uint64 }
 
-func (l *leader) recordAcceptedBy(age time.Duration) {
+func (l *leader) recordAcceptedBy(age time.Duration, incoming int) {
 	a := &l.accepted
-	if len(a.refs) > 0 && (len(a.refs) >= acceptedMessages || l.needsRoom() || l.reached(a.since.Add(age))) {
+	if len(a.refs) > 0 && (len(a.refs) >= acceptedMessages || l.needsRoom(incoming) || l.reached(a.since.Add(age))) {
 		l.recordAccepted()
 	}
 }
 
 // needsRoom reports whether messages that only await their removal could make the
-// queue turn others away.
-func (l *leader) needsRoom() bool {
+// queue turn others away, once what is proposed and so many bytes more have come.
+func (l *leader) needsRoom(incoming int) bool {
 	limit := l.info.Settings.MaxSize
-	return l.replica.volatile() || limit >= 0 && int64(l.machine.Bytes()) >= limit/2
+	return l.replica.volatile() || limit >= 0 && int64(l.machine.Bytes())+int64(l.proposed+incoming) >= limit/2
 }
 
 func (l *leader) recordAccepted() {

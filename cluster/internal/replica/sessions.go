@@ -183,7 +183,7 @@ func (l *leader) submit(s *session, f *wire.Submit) {
 	if messages > 0 {
 		l.followProducers(s.node, messages)
 	}
-	l.recordAcceptedBy(acceptedAge)
+	l.recordAcceptedBy(acceptedAge, len(entry))
 	number := s.number
 	l.proposeEntry(entry, func(result queue.Result) {
 		l.announce() // a sender must know that the queue is full before it may send more
