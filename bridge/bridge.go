@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -153,7 +152,7 @@ func (b *bridge) matches(view cluster.View) map[match]bool {
 	for _, p := range b.policies {
 		if p.direction.OfQueues() {
 			for q := range view.Queues("") {
-				if q.Temporary || strings.HasPrefix(q.Name, namePrefix) || !p.Matches(q.Address, q.Name) {
+				if !p.coversQueue(q) {
 					continue
 				}
 				m := match{policy: p, address: q.Address, queue: q.Name, queueID: q.ID}

@@ -128,9 +128,7 @@ func unclaimedOutboxes(view cluster.View) (unclaimed []cluster.Queue) {
 				policies = append(policies, policiesOf(b)...)
 			}
 		}
-		if !slices.ContainsFunc(policies, func(p *policy) bool {
-			return p.direction == topology.ToAddress && p.durable && p.Matches(q.Address, "") && p.nameFor(q.Address) == q.Name
-		}) {
+		if !slices.ContainsFunc(policies, func(p *policy) bool { return p.hasOutbox(q) }) {
 			unclaimed = append(unclaimed, q)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"pontoon/cluster"
 	"pontoon/internal/amqp"
 	"pontoon/internal/topology"
 )
@@ -65,6 +66,15 @@ func duration(key *topology.Duration, fallback time.Duration) time.Duration {
 // same on every node, so a subscription outlives the bridge's owner.
 func (p *policy) nameFor(local string) string {
 	return namePrefix + strings.Join([]string{url.QueryEscape(p.bridge), url.QueryEscape(p.Name), url.QueryEscape(local)}, ":")
+}
+
+func (p *policy) coversQueue(q cluster.Queue) bool {
+	return p.direction.OfQueues() && !q.Temporary && !strings.HasPrefix(q.Name, namePrefix) && p.Matches(q.Address, q.Name)
+}
+
+// hasOutbox reports whether q is one of the policy's durable outboxes.
+func (p *policy) hasOutbox(q cluster.Queue) bool {
+	return p.direction == topology.ToAddress && p.durable && p.Matches(q.Address, "") && p.nameFor(q.Address) == q.Name
 }
 
 func (p *policy) capabilities() (symbols []amqp.Symbol) {

@@ -44,6 +44,18 @@ func Status(ctx context.Context, c *cluster.Cluster) []api.Bridge {
 	return sortedByName(statuses)
 }
 
+// CarrierOf names a bridge that is to take a queue's messages to its remote, if any is.
+func CarrierOf(view cluster.View, q cluster.Queue) string {
+	for _, config := range view.Table().Rules().Bridges {
+		for _, p := range policiesOf(config) {
+			if p.direction == topology.ToQueue && p.coversQueue(q) || p.hasOutbox(q) {
+				return config.Name
+			}
+		}
+	}
+	return ""
+}
+
 // Local describes the bridges that this node runs, in order of name. It asks no other node.
 func (s *Service) Local() []api.Bridge {
 	s.mu.Lock()

@@ -81,7 +81,9 @@ func (p *PauseBridge) plan(s *State) (Change, error) {
 	rules := s.Table.Rules()
 	i := slices.IndexFunc(rules.Bridges, func(b topology.Bridge) bool { return b.Name == p.Name })
 	if i < 0 {
-		return Change{}, fmt.Errorf("bridge %q: %w", p.Name, fault.ErrNotFound)
+		missing := AsRefusal(fault.ErrNotFound) // whose own text speaks of a queue
+		missing.Text = fmt.Sprintf("there is no bridge %q; a topology file declares one", p.Name)
+		return Change{}, missing
 	}
 	if topology.Or(rules.Bridges[i].Paused, false) == p.Paused {
 		return Change{}, nil

@@ -19,6 +19,7 @@ type diagnosis struct {
 	cluster.QueueStatus
 	settings topology.Settings
 	members  []cluster.Member
+	carrier  string               // a bridge that is to empty the queue, if any
 	head     func() *amqp.Message // the first waiting message, or nil if unknown
 	findings []api.Finding
 }
@@ -74,6 +75,8 @@ func (d *diagnosis) waiting(takers []cluster.ConsumerStatus) {
 	asking := where(takers, func(c cluster.ConsumerStatus) bool { return c.Credit > 0 })
 	sole := where(takers, func(c cluster.ConsumerStatus) bool { return c.Exclusive })
 	switch {
+	case len(takers) == 0 && d.carrier != "":
+		d.find(api.SeverityBlocked, "no_consumer", "%s: the bridge %s is not taking them, and no other consumer is attached. \"pontoon bridge show %[2]s\" says why.", backlog, d.carrier)
 	case len(takers) == 0:
 		d.find(api.SeverityBlocked, "no_consumer", "%s: no consumer is attached.", backlog)
 	case d.settings.NonDestructive:

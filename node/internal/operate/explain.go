@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"pontoon/bridge"
 	"pontoon/cluster"
 	"pontoon/internal/amqp"
 	"pontoon/internal/api"
@@ -147,7 +148,7 @@ func (e *explainer) inspect(ctx context.Context, names []string) (kept []string,
 	members, samples := e.cluster.Members(), 0
 	for _, s := range statuses {
 		q, _ := e.view.Queue(s.Name)
-		d := diagnosis{QueueStatus: s, settings: e.view.Table().QueueSettings(q.Queue), members: members}
+		d := diagnosis{QueueStatus: s, settings: e.view.Table().QueueSettings(q.Queue), members: members, carrier: bridge.CarrierOf(e.view, q)}
 		d.head = func() *amqp.Message {
 			if samples++; samples > maxSampled {
 				return nil
