@@ -109,6 +109,7 @@ func TestSelectorErrorsNameTheCause(t *testing.T) {
 		"a.b = 1":                  "double quotes",
 		"a /* b":                   "no closing */",
 		"XPATH '//a'":              "XPATH is not supported",
+		"REGEX('x', a)":            "REGEX is used as a function",
 		"a = '\xff'":               "UTF-8",
 		strings.Repeat("(", 30000): "nested more than 100",
 

@@ -151,6 +151,9 @@ func (c *Client) send(ctx context.Context, node endpoint, method, path, contentT
 	refusal := &Error{Status: resp.StatusCode}
 	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(refusal) != nil || refusal.Message == "" {
 		refusal.Message = fmt.Sprintf("%s answered %q; check that it is a Pontoon node's HTTP address", node.base, resp.Status)
+		if resp.StatusCode == http.StatusBadRequest && resp.TLS == nil {
+			refusal.Message += ", and write https:// if the node has a certificate"
+		}
 	}
 	return nil, refusal
 }

@@ -97,3 +97,12 @@ func TestLoginInTheURLWinsAndStaysOutOfErrors(t *testing.T) {
 		t.Errorf("the password leaks: %s", text)
 	}
 }
+
+func TestPlainCallToATLSPortSuggestsHTTPS(t *testing.T) {
+	node := httptest.NewTLSServer(http.NotFoundHandler())
+	defer node.Close()
+	_, err := newClient(t, Options{}, strings.Replace(node.URL, "https", "http", 1)).Cluster(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "write https://") {
+		t.Errorf("got %v", err)
+	}
+}

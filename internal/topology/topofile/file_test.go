@@ -157,6 +157,8 @@ func TestMistakesGiveLineAndCause(t *testing.T) {
 		{"policies:\n- match: #", "f:2: match has no value"},
 		{"policies:\n- match: “a”", "f:2: match is in curly quotes"},
 		{"policies:\n- match: *.a", "on line 2, put a pattern"},
+		{"users:\n- {name: a, password: !secret}", "on line 2, put a value that starts with !"},
+		{"users:\n- name: a\n  password: @secret", "on line 3, put a value that starts with !, @"},
 		{"policies:\n- match: a.>.b", "f:2: .*last word"},
 		{"policies:\n\t- match: a", "f:2: .*spaces, not tabs"},
 		{"subscription-naming:\u00a0amqp\npolicies: []", "on line 1, use plain spaces"},

@@ -54,6 +54,7 @@ var (
 		{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 		{regexp.MustCompile(`[{\[,] *([\w-]+: +)?[\w.-]*\$\{`), "inside {...} or [...], put a value with ${...} in quotes"},
 		{regexp.MustCompile(`(?m)(match|name|prefix|queue|topic|address): +(\*($|[.,} ])|[#>] *[,}])`), "put a pattern that starts with a wildcard in quotes"},
+		{regexp.MustCompile(`(?m)(^[ -]*|[{,] *)[\w-]+: +[!@%\x60]`), "put a value that starts with !, @, % or a backquote in quotes"},
 	}
 )
 

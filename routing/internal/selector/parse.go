@@ -320,7 +320,9 @@ func (p *parser) unary() *Expr {
 		p.advance()
 		return literal(t, stringValue(t.text))
 	case t.kind == tokenName:
-		p.advance()
+		if p.advance(); p.accept("(") {
+			p.fail("%.40s is used as a function, and selectors have none", t.text)
+		}
 		return &Expr{op: opField, field: fieldNamed(t.text), at: t.at}
 	case p.accept("TRUE"), p.accept("FALSE"):
 		return literal(t, boolValue(t.text == "TRUE"))

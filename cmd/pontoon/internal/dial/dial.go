@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -134,6 +135,8 @@ func (b Broker) connect(ctx context.Context, open func(context.Context) (net.Con
 		err = context.Cause(ctx)
 	} else if strings.Contains(err.Error(), "SASL") || strings.Contains(err.Error(), "auth mechanism") { // go-amqp has no type for these
 		err = fmt.Errorf("%w; give a login in the URL, or in PONTOON_USER and PONTOON_PASSWORD", ErrLogin)
+	} else if errors.Is(err, io.EOF) && g.silence != nil && strings.HasPrefix(b.URL, "amqp://") {
+		err = fmt.Errorf("it hung up without a word (%w); write amqps:// if the node has a certificate", err)
 	}
 	return nil, fmt.Errorf("connect to %s: %w", b.URL, Explain(err))
 }

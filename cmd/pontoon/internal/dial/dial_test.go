@@ -2,9 +2,11 @@ package dial
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,5 +28,17 @@ func TestANodeThatAnswersGetsLongerThanAMuteOne(t *testing.T) {
 				t.Errorf("after the answer %q: gave up in %v with %v, want %v", answer, took, err, want)
 			}
 		})
+	}
+}
+
+func TestPlainConnectionToATLSPortSuggestsAMQPS(t *testing.T) {
+	client, node := net.Pipe()
+	go func() {
+		defer node.Close()
+		_ = tls.Server(node, new(tls.Config)).HandshakeContext(t.Context())
+	}()
+	_, err := Broker{URL: "amqp://node", login: amqp.SASLTypeAnonymous()}.connect(t.Context(), func(context.Context) (net.Conn, error) { return client, nil })
+	if err == nil || !strings.Contains(err.Error(), "write amqps://") {
+		t.Errorf("got %v", err)
 	}
 }
