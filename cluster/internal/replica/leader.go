@@ -39,9 +39,9 @@ type leader struct {
 	wakeAt   time.Time // the earliest time that this step has asked for
 
 	proposals []proposal // in the order of the log, and not yet applied
-	proposed  int        // their bytes
 	returning int        // of those, the ones that give messages back
 	marking   bool       // a Watermark is among them
+	proposed  int        // the bytes of them all
 
 	sessions    map[peer.ID]*session
 	lastSession uint64
